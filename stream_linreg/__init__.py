@@ -1,0 +1,1 @@
+"""Streaming linear regression: fast, untuned, and exact across crashes."""

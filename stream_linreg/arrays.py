@@ -1,0 +1,123 @@
+"""Array types, and the small records of arrays that pass between stages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Indices = NDArray[np.int32]
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+
+# Readable bytes that follow the content of every text buffer, so that kernels may load whole words.
+PADDING = 64
+
+
+class Texts(NamedTuple):
+    """One byte string an event: `data[starts[i]:ends[i]]`, or none where `starts[i]` is negative."""
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+
+    def at(self, i: int) -> bytes | None:
+        return None if self.starts[i] < 0 else self.data[self.starts[i] : self.ends[i]].tobytes()
+
+
+@dataclass
+class Block:
+    """Decoded events, with no knowledge of any model. Arrays are contiguous, writable and never changed.
+
+    Event `i` owns the cells `starts[i]:starts[i + 1]`, in any order, at most one a field. A missing value
+    has no cell. A cell with `keys[c] >= 0` is the number `values[c]` (never NaN) in field `names[keys[c]]`.
+    Otherwise it is UTF-8 text in field `names[~keys[c]]`, and `values.view(int64)[c]` is
+    `offset << 32 | length` in `text`. The target and the id are not cells.
+    """
+
+    # May hold names that no cell uses. Give the same tuple object while it is unchanged: lookups are cached.
+    names: tuple[str, ...]
+    starts: Ints
+    keys: Indices
+    values: Floats
+    text: Bytes
+    y: Floats  # NaN where an event has no target
+    rejects: dict[int, str] = field(default_factory=dict)  # reason by event; those have no cells and no y
+    ids: Texts | None = None  # with --id: a string's content, or a number as it was written
+    id_is_number: Flags | None = None  # so that an id is echoed as the JSON type that it came as
+    originals: Texts | None = None  # each event's bytes, for the rejects file
+    from_header: bool = False  # names came from a CSV header, where their case carries no meaning
+    target_seen: bool = True  # false only if no event here has the target field, not even as null
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+
+class Rows(NamedTuple):
+    """Encoded events. Row `i` has `values[c]` in column `columns[c]` for `c` in `starts[i]:starts[i + 1]`.
+
+    Columns ascend within a row. A numeric column without a cell is missing; a category's is 0.
+    `starts[0]` need not be 0, and `columns` and `values` may be longer than the rows need.
+    """
+
+    starts: Ints
+    columns: Indices
+    values: Floats
+    y: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.y)
+
+    def cut(self, first: int, end: int) -> "Rows":
+        """A view of the rows `first:end`."""
+        return Rows(self.starts[first : end + 1], self.columns, self.values, self.y[first:end])
+
+
+class Columns(NamedTuple):
+    """What each of a model's columns is. Columns are only ever appended."""
+
+    names: Sequence[str]  # `area`, `city=paris`, `a*b`, `a^2`
+    numeric: Flags  # false for a category
+    live: Flags  # false while a text field looks like one-off identifiers: fits and reports leave it out
+
+
+class LinearModel(NamedTuple):
+    """ŷ = centre + Σ coef·(x − fill) over present values + Σ missing over absent numeric columns.
+
+    Arrays have one entry for each column known when the model was made; later columns count for nothing.
+    `fill` and `missing` are 0 for a category. Held about `fill`, since a far intercept loses digits.
+    """
+
+    centre: float
+    coef: Floats
+    fill: Floats
+    missing: Floats
+
+    @property
+    def intercept(self) -> float:
+        return self.centre - float(np.sum(self.coef * self.fill))
+
+
+@dataclass
+class Outcome:
+    """What became of each event of a Block."""
+
+    y_pred: Floats  # NaN where no prediction is due: a rejected event, or a late label
+    y: Floats  # NaN where the event had no target
+    rejects: dict[int, str]  # the decoder's and the engine's
+    low: Floats | None = None  # with --interval; NaN until errors have been seen
+    high: Floats | None = None
+
+
+@dataclass
+class State:
+    """All that an engine needs to go on. Arrays may have structured dtypes, and never hold objects."""
+
+    meta: dict[str, Any]  # plain JSON, all finite
+    arrays: dict[str, NDArray[Any]]  # copies, so that they may be written while learning goes on
+    # Large groups of arrays. In one model's history a name always has the same content: write it once.
+    parts: dict[str, dict[str, NDArray[Any]]]

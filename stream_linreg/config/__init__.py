@@ -1,0 +1,1 @@
+"""Typed settings, one module a group. A field `rolling_size` is the flag `--rolling-size`."""

@@ -1,0 +1,92 @@
+"""Settings of the model. They are saved with it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from stream_linreg import limits
+from stream_linreg.errors import SettingsError
+
+Names = tuple[str, ...]
+Count = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(ge=0, le=limits.MAX_MAGNITUDE)]
+Positive = Annotated[float, Meta(gt=0, le=limits.MAX_MAGNITUDE)]
+Serve = Literal["sgd", "refit", "best"]
+
+
+class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    target: Annotated[str, Meta(min_length=1, description="Field to predict.")] = "y"
+    id: Annotated[
+        str | None,
+        Meta(description="Field echoed in predictions, which joins late labels; @key is Kafka's key."),
+    ] = None
+    features: Annotated[Names, Meta(description="Use only these fields.")] = ()
+    ignore: Annotated[Names, Meta(description="Leave these fields out.")] = ()
+    categorical: Annotated[Names, Meta(description="Fields whose every value is a category.")] = ()
+    missing: Annotated[
+        Names, Meta(description="Values that mean missing, such as -200; the target's too.")
+    ] = ()
+    rename: Annotated[Names, Meta(description="old=new: the model's field old now arrives as new.")] = ()
+    degree: Annotated[
+        int, Meta(ge=1, le=20, description="Add products of numeric features up to this degree.")
+    ] = 1
+    log_target: Annotated[bool, Meta(description="Learn log y; predict and score in y's units.")] = False
+    standardize: Annotated[bool, Meta(description="Scale features for SGD.")] = True
+    intercept: Annotated[bool, Meta(description="Fit a constant term.")] = True
+
+    alpha: Annotated[
+        Positive | Literal["auto"], Meta(description="A number selects plain SGD with α = max(M, A / t^P).")
+    ] = "auto"
+    power: Annotated[float, Meta(ge=0, le=1, description="P, the decay of a numeric α.")] = 0.25
+    alpha_min: Annotated[Amount, Meta(description="M, the floor of a numeric α.")] = 0.0
+    batch_size: Annotated[Count, Meta(description="Events whose mean gradient makes one step.")] = 1
+    loss: Annotated[Literal["squared", "huber"], Meta(description="What SGD minimises.")] = "squared"
+    l1: Annotated[Amount, Meta(description="L1 penalty of the SGD model.")] = 0.0
+    l2: Annotated[Amount, Meta(description="L2 penalty of the SGD model.")] = 0.0
+
+    rolling: Annotated[
+        int, Meta(ge=2, le=limits.MAX_ROLLING, description="Events in the rolling metrics.")
+    ] = 1000
+    window: Annotated[
+        Count | None, Meta(description="Events buffered for the refit (50000; fewer if wide).")
+    ] = None
+    refit_every: Annotated[Count | None, Meta(description="Events between refits (10000; more if wide).")] = (
+        None
+    )
+    model: Annotated[
+        Literal["ridge", "ols", "lasso", "elastic-net"], Meta(description="What the refit solves.")
+    ] = "ridge"
+    penalty: Annotated[
+        Amount | Literal["auto"], Meta(description="λ of the refit; auto cross-validates.")
+    ] = field(default="auto", name="lambda")
+    l1_ratio: Annotated[float, Meta(ge=0, le=1, description="Share of L1 in the elastic net.")] = 0.5
+    folds: Annotated[int, Meta(ge=2, le=100, description="Contiguous folds that choose λ.")] = 5
+
+    interval: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None, Meta(description="Add low and high with this coverage.")
+    ] = None
+    baseline: Annotated[Literal["river", "off"], Meta(description="Run river on the same events.")] = "off"
+    label_wait: Annotated[Positive, Meta(description="Seconds of record time to wait for a label.")] = (
+        7 * 86400.0
+    )
+    max_waiting: Annotated[Count, Meta(description="Events that may wait for a label.")] = 1_000_000
+    label_delay: Annotated[
+        int, Meta(ge=0, description="Back-test: learn each label this many events late.")
+    ] = 0
+
+    def __post_init__(self) -> None:
+        for pair in self.rename:
+            if not all(pair.partition("=")):
+                raise SettingsError(f"--rename takes old=new, not {pair!r}")
+        if self.target in self.features:
+            raise SettingsError(f"the target {self.target!r} cannot be one of --features")
+        if self.alpha == "auto" and not self.standardize:
+            raise SettingsError(
+                "--no-standardize needs a numeric --alpha: the automatic one scales features itself"
+            )
+        if self.label_delay > self.max_waiting:
+            raise SettingsError("--label-delay cannot exceed --max-waiting")
+
+
+# The saved state has no meaning under another value of these. All others may change on resume.
+FIXED_ON_RESUME = ("target", "categorical", "degree", "log_target", "standardize", "intercept", "label_delay")

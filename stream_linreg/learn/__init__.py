@@ -1,0 +1,1 @@
+"""The per-event kernels and their state."""

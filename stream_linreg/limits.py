@@ -1,0 +1,41 @@
+"""Every limit, with its reason."""
+
+# Bytes in one event. The widest model's event, at 17 digits a value, takes under a tenth of this.
+MAX_EVENT_BYTES = 4 << 20
+
+# Levels of JSON nesting. Real events have a handful; parsers recurse on each.
+MAX_NESTING = 32
+
+# Fields in one event or header, whether or not they become features.
+MAX_FIELDS = 16_384
+
+# Model columns: numeric fields, categories and products. The refit needs columns² memory.
+MAX_COLUMNS = 4_096
+
+# Categories of one field, so that one field cannot take every column.
+MAX_LEVELS = 1_000
+
+# Characters of a field's or category's name that are kept in the model.
+MAX_NAME_CHARS = 1_000
+
+# Largest usable magnitude. Sums of squares of such values still fit a float.
+MAX_MAGNITUDE = 1e100
+
+# Bytes of buffered rows: what the default window shrinks to fit, and what an explicit one may ask for.
+DEFAULT_WINDOW_BYTES = 96 << 20
+MAX_WINDOW_BYTES = 4 << 30
+
+# Events in the rolling metrics, at 64 bytes each.
+MAX_ROLLING = 10_000_000
+
+# Bytes that one compressed Kafka record batch may inflate to. Brokers cap it at 1 MB compressed by default.
+MAX_INFLATED_BYTES = 256 << 20
+
+# Records sent to Kafka and not yet acknowledged. The client itself sets no bound.
+MAX_UNACKNOWLEDGED = 20_000
+
+# Bytes in the state folder's own rejects file, so that a bad feed cannot fill the disk.
+MAX_REJECTS_BYTES = 64 << 20
+
+# Bytes in an HTTP request's body.
+MAX_BODY_BYTES = 8 << 20

@@ -1,0 +1,61 @@
+"""What the daemon asks of a source."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from stream_linreg.arrays import Block, Flags, Indices, Ints, Texts
+
+Position = dict[str, Any]  # plain JSON; each kind of source keeps to its own top-level key
+
+
+class Places(NamedTuple):
+    """Each event's `at`: `numbers[i]` alone, or the text `prefixes[which[i]] + str(numbers[i])`."""
+
+    numbers: Ints
+    prefixes: tuple[str, ...] = ()  # "topic:partition:"
+    which: Indices | None = None
+
+
+@dataclass
+class Batch:
+    block: Block
+    places: Places
+    origin: str  # for messages: a path, "stdin" or "kafka"
+    keys: Texts | None = None  # Kafka record keys
+    times: Ints | None = None  # record time, in milliseconds since 1970
+    labels: Flags | None = None  # true for records of the label topic
+
+
+class Status(NamedTuple):
+    connected: bool = True
+    lag: int | None = None  # records behind the end
+    done_bytes: int | None = None
+    total_bytes: int | None = None
+
+
+class Source(Protocol):
+    """Opened at a saved `Position`, or `{}`. It reads and decodes ahead on threads of its own."""
+
+    @property
+    def replayable(self) -> bool:
+        """Whether what follows a saved position will be read again after a crash."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether `poll` has given all that it ever will."""
+
+    def poll(self, timeout: float) -> Batch | None:
+        """The next events, as soon as there are any. Errors are raised here, after the events before them."""
+
+    def position(self) -> Position:
+        """A fresh copy of the position just after all that `poll` has given."""
+
+    def committed(self, position: Position) -> None:
+        """Hear that a checkpoint with this position is on disk. Does not block for long."""
+
+    def status(self) -> Status: ...
+
+    def stop(self) -> None:
+        """Read no more. `poll` still gives what was read and cannot be replayed, and then `finished` holds."""
+
+    def close(self) -> None: ...
