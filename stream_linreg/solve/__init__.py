@@ -1,0 +1,1 @@
+"""Exact fits: least squares, ridge, the elastic net, cross-validation and local regression."""

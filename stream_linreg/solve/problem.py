@@ -1,0 +1,92 @@
+"""Moments restated on standardised features, and the way back to the user's units."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_linreg.arrays import Columns, Floats, LinearModel
+from stream_linreg.solve.moments import Frame, Moments
+
+# Folds are solved together while their matrices hold no more numbers than this.
+_BATCH_NUMBERS = 1 << 18
+
+
+class Split(NamedTuple):
+    """Several ways to split rows into fitted and held-out ones, along the first axis. y is the last term."""
+
+    fitted: Floats  # mean products of the fitted rows, about their mean if there is an intercept
+    held: Floats  # sums of products of the held-out rows, about the same point
+
+
+class Problem:
+    """The least-squares problem of some folds' rows, none of them empty.
+
+    Its features are the terms that vary, each over its population deviation, with missing values filled by
+    the mean and presence turned into an indicator of absence. Without an intercept they are not centred.
+    """
+
+    def __init__(self, folds: Sequence[Moments], columns: Columns, intercept: bool) -> None:
+        frame = self._frame = Frame(folds)
+        self.rows, self.intercept, self._width = frame.rows, intercept, len(columns.names)
+        scatter = (frame.offsets.T * frame.counts) @ frame.offsets
+        for k in range(len(folds)):
+            frame.add_scatter(k, scatter)
+        deviation = np.sqrt(np.maximum(scatter.diagonal(), 0.0) / self.rows)
+        self._level = frame.origin + frame.mean  # a presence's is minus the share missing
+        self._level[frame.presences] -= 1.0
+        if not intercept:
+            deviation = np.where(deviation > 0, deviation, np.abs(self._level))
+        deviation[frame.presences] *= -1.0
+        deviation[-1] = 1.0
+        deviation[:-1] *= columns.live[frame.terms >> 1]
+        self._used = deviation.nonzero()[0]
+        self._unit = 1.0 / deviation[self._used]
+        self.terms = frame.terms[self._used[:-1]]
+        self.scale: Floats = deviation[self._used[:-1]]
+        self.products = self._standardise(scatter) / self.rows  # mean products of the features and y
+        if not intercept:
+            level = self._level[self._used] * self._unit
+            self.products += level[:, None] * level
+
+    def _standardise(self, scatter: Floats) -> Floats:
+        if len(self._used) < scatter.shape[-1]:
+            scatter = scatter.take(self._used, axis=-2).take(self._used, axis=-1)
+        scatter *= self._unit[:, None]
+        scatter *= self._unit
+        return scatter
+
+    def splits(self) -> Iterator[Split]:
+        """Each fold held out in turn. All keep the whole's scale, so a rare category cannot blow up."""
+        frame = self._frame
+        size = len(frame.mean)
+        step = max(_BATCH_NUMBERS // size**2, 1)
+        for first in range(0, len(frame.counts), step):
+            counts = frame.counts[first : first + step, None, None]
+            held = np.zeros((len(counts), size, size))
+            for k, scatter in enumerate(held, first):
+                frame.add_scatter(k, scatter)
+            held = self._standardise(held)
+            offsets = frame.offsets[first : first + step] + (0.0 if self.intercept else self._level)
+            offsets = offsets.take(self._used, axis=1) * self._unit
+            between = offsets[:, :, None] * offsets[:, None, :]
+            # Leaving a fold out moves the mean away from it by this factor.
+            away = self.rows / (self.rows - counts) if self.intercept else 1.0
+            between *= counts * away
+            fitted = (self.rows * self.products - held - between) / (self.rows - counts)
+            yield Split(fitted, held + between * away)
+
+    def model(self, theta: Floats) -> LinearModel:
+        """The model whose coefficients on the standardised features are `theta`."""
+        frame = self._frame
+        slopes = np.zeros(len(frame.terms))
+        slopes[self._used[:-1]] = theta * self._unit[:-1]
+        by_term = np.zeros((2, 2 * self._width))
+        by_term[0, frame.terms] = slopes
+        by_term[1, frame.terms] = fill_by_term = frame.origin[:-1] * frame.numeric
+        coef, fill, missing = by_term[0, ::2].copy(), by_term[1, ::2].copy(), 0.0 - by_term[0, 1::2]
+        if not self.intercept:
+            return LinearModel(float(np.sum(coef * fill)), coef, fill, missing)
+        from_fill = (frame.origin[:-1] - fill_by_term) + frame.mean[:-1]
+        from_fill[frame.presences] -= 1.0
+        return LinearModel(float(self._level[-1] - slopes @ from_fill), coef, fill, missing)
