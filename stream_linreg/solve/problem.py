@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_linreg.arrays import Columns, Floats, LinearModel
+from stream_linreg.arrays import Columns, Floats, LinearModel, Rows
 from stream_linreg.solve.moments import Frame, Moments
+from stream_linreg.solve.rows import dense_terms
 
 # Folds are solved together while their matrices hold no more numbers than this.
 _BATCH_NUMBERS = 1 << 18
@@ -28,7 +29,8 @@ class Problem:
 
     def __init__(self, folds: Sequence[Moments], columns: Columns, intercept: bool) -> None:
         frame = self._frame = Frame(folds)
-        self.rows, self.intercept, self._width = frame.rows, intercept, len(columns.names)
+        self.rows, self.folds = frame.rows, len(folds)
+        self.intercept, self._width = intercept, len(columns.names)
         scatter = (frame.offsets.T * frame.counts) @ frame.offsets
         for k in range(len(folds)):
             frame.add_scatter(k, scatter)
@@ -45,9 +47,9 @@ class Problem:
         self.terms = frame.terms[self._used[:-1]]
         self.scale: Floats = deviation[self._used[:-1]]
         self.products = self._standardise(scatter) / self.rows  # mean products of the features and y
+        self.means: Floats = self._level[self._used] * self._unit  # theirs before centring
         if not intercept:
-            level = self._level[self._used] * self._unit
-            self.products += level[:, None] * level
+            self.products += self.means[:, None] * self.means
 
     def _standardise(self, scatter: Floats) -> Floats:
         if len(self._used) < scatter.shape[-1]:
@@ -55,6 +57,24 @@ class Problem:
         scatter *= self._unit[:, None]
         scatter *= self._unit
         return scatter
+
+    def features(self, rows: Rows, precision: type = np.float64) -> Floats:
+        """The standardised features of any rows, as a matrix."""
+        frame, used = self._frame, self._used[:-1]
+        # A category that every fitted row had is measured from 1, and is 0, not missing, where absent.
+        origin = frame.origin[:-1] * frame.numeric
+        matrix = dense_terms(rows, self.terms, origin[used].astype(precision))
+        matrix -= (frame.origin[:-1] - origin + frame.mean[:-1])[used]
+        matrix *= self._unit[:-1]
+        return matrix if self.intercept else matrix + self.means[:-1]
+
+    def root(self, factor: Floats, origin: Floats) -> Floats:
+        """A matrix F with FᵀF = `products`, given one for the only fold's scatter, and that fold's origin."""
+        presences = self._frame.presences
+        factor = factor.copy()
+        factor[:, presences - 1] += (origin - self._frame.origin)[presences - 1] * factor[:, presences]
+        factor = factor[:, self._used] * (self._unit / np.sqrt(self.rows))
+        return factor if self.intercept else np.vstack((self.means, factor))
 
     def splits(self) -> Iterator[Split]:
         """Each fold held out in turn. All keep the whole's scale, so a rare category cannot blow up."""

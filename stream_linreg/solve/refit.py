@@ -13,7 +13,7 @@ from stream_linreg.config.model import ModelSettings
 from stream_linreg.solve.lasso import lasso, lasso_path, lasso_penalties
 from stream_linreg.solve.moments import Moments
 from stream_linreg.solve.problem import Problem
-from stream_linreg.solve.ridge import PENALTIES, ridge, ridge_path
+from stream_linreg.solve.ridge import LEAST_PENALTY, PENALTIES, ridge, ridge_path
 
 
 class Fit(NamedTuple):
@@ -46,6 +46,16 @@ class Solver(NamedTuple):
             return lasso(problem.products, penalty, self.l1_ratio)
         return ridge(problem.products, penalty, problem.scale)
 
+    def freedom(self, problem: Problem, penalties: Floats, path: Floats) -> Floats:
+        """The effective number of parameters at each penalty, given θ by feature and penalty."""
+        spectrum = np.abs(np.linalg.eigvalsh(problem.products[:-1, :-1]))[:, None]
+        count = (spectrum / (spectrum + np.maximum(penalties * (1 - self.l1_ratio), LEAST_PENALTY))).sum(
+            axis=0
+        )
+        if self.l1_ratio:
+            count = np.minimum(count, np.count_nonzero(path, axis=0))
+        return np.asarray(count + problem.intercept)
+
 
 def fit_moments(folds: Sequence[Moments], columns: Columns, settings: ModelSettings) -> Fit:
     """Fit `settings.model` to the rows of all the folds. With no rows the model predicts 0."""
@@ -57,8 +67,7 @@ def fit_moments(folds: Sequence[Moments], columns: Columns, settings: ModelSetti
     problem, solver = Problem(folds, columns, settings.intercept), Solver.of(settings)
     if given == "auto":
         penalties = solver.penalties(problem)
-        score = cross_validate if len(folds) > 1 else _estimate_errors
-        penalty = float(penalties[score(problem, solver, penalties).argmin()])
+        penalty = float(penalties[cross_validate(problem, solver, penalties).argmin()])
     else:
         penalty = float(given)
     return Fit(problem.model(solver.solve(problem, penalty)), penalty, problem.rows)
@@ -66,6 +75,8 @@ def fit_moments(folds: Sequence[Moments], columns: Columns, settings: ModelSetti
 
 def cross_validate(problem: Problem, solver: Solver, penalties: Floats) -> Floats:
     """For each penalty, the mean squared error on each fold of the fit to the others."""
+    if problem.folds == 1:
+        return _estimate_errors(problem, solver, penalties)
     errors = np.zeros(len(penalties))
     for fitted, held in problem.splits():
         errors += _squared_errors(held, solver.path(fitted, penalties))
@@ -81,9 +92,6 @@ def _estimate_errors(problem: Problem, solver: Solver, penalties: Floats) -> Flo
     """Generalised cross-validation, for a single fold: the error in the fit, inflated by its freedom."""
     products = problem.products[None]
     path = solver.path(products, penalties)
-    spectrum = np.abs(np.linalg.eigvalsh(problem.products[:-1, :-1]))[:, None]
-    freedom = (spectrum / (spectrum + penalties * (1 - solver.l1_ratio) + 1e-12)).sum(axis=0)
-    if solver.l1_ratio:
-        freedom = np.minimum(freedom, np.count_nonzero(path[0], axis=0))
-    spare = problem.rows - problem.intercept - freedom
-    return np.where(spare > 0.5, _squared_errors(products, path) / np.maximum(spare, 0.5) ** 2, np.inf)
+    spare = problem.rows - solver.freedom(problem, penalties, path[0])
+    inflation = (problem.rows / np.maximum(spare, 0.5)) ** 2
+    return np.where(spare > 0.5, _squared_errors(products, path) * inflation, np.inf)

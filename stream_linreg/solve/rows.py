@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_linreg.arrays import Flags, Floats, Indices, Rows
+from stream_linreg.arrays import Flags, Floats, Indices, Ints, LinearModel, Rows
 
 
 def cells(rows: Rows) -> tuple[Indices, Floats]:
@@ -28,3 +28,27 @@ def select(rows: Rows, keep: Flags) -> Rows:
     lengths = np.diff(rows.starts)
     kept = np.repeat(keep, lengths)
     return Rows(np.concatenate(([0], np.cumsum(lengths[keep]))), columns[kept], values[kept], rows.y[keep])
+
+
+def dense_terms(rows: Rows, terms: Ints, origin: Floats) -> Floats:
+    """A matrix of the rows' terms (see `gram`), of `origin`'s type. Other columns are passed over."""
+    matrix = as_matrix(rows)
+    if matrix is not None and np.array_equal(2 * matrix[0], terms):
+        return matrix[1] - origin
+    columns, values = cells(rows)
+    # Cells of no term land in a spare last column.
+    place_of = np.full(max(2 * int(columns.max(initial=0)), int(terms.max(initial=0))) + 2, len(terms))
+    place_of[terms] = np.arange(len(terms))
+    out = np.zeros((rows.size, len(terms) + 1), origin.dtype)
+    line = np.repeat(np.arange(rows.size), np.diff(rows.starts))
+    places = place_of[2 * columns]
+    out[line, places] = values - np.append(origin, 0.0)[places]
+    out[line, place_of[2 * columns + 1]] = 1.0
+    return out[:, :-1]
+
+
+def predict_rows(model: LinearModel, rows: Rows) -> Floats:
+    columns, values = cells(rows)
+    parts = model.coef[columns] * (values - model.fill[columns]) - model.missing[columns]
+    line = np.repeat(np.arange(rows.size), np.diff(rows.starts))
+    return np.asarray(model.centre + model.missing.sum() + np.bincount(line, parts, rows.size))

@@ -116,3 +116,15 @@ def test_dropped_rows_and_dead_columns_count_for_nothing():
     model = fit_moments([moments], columns, ModelSettings(penalty=0.1)).model
     expected = fit(x[keep][:, columns.live], y[keep], numeric[columns.live], penalty=0.1).model
     np.testing.assert_allclose(predictions(model, x), predictions(expected, x[:, columns.live]))
+
+
+@pytest.mark.parametrize("rows", [100, 3000])
+def test_wide_cross_validation_equals_refitting(rows):
+    rng = np.random.default_rng(10)
+    x, numeric = rng.normal(size=(rows, 120)), np.ones(120, bool)
+    y = x[:, :9].sum(axis=1) + rng.normal(size=rows)
+    problem = Problem(folds_of(x, y, numeric), to_columns(numeric), intercept=True)
+    penalties = np.array([1.0, 1e-6])
+    held_out = [cross_val_predict(Ridge(alpha=0.8 * rows * p), standardised(x), y, cv=5) for p in penalties]
+    expected = ((held_out - y) ** 2).mean(axis=1)
+    np.testing.assert_allclose(cross_validate(problem, Solver(0.0), penalties), expected, rtol=1e-6)

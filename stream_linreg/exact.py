@@ -1,0 +1,198 @@
+"""The exact fits on arrays, by the solvers of `stream-linreg fit`.
+
+`X` has a row for each observation. NaN in it is missing: it counts as its column's mean and gains an
+indicator. Penalised fits minimise RSS/2n + λ·(R·‖θ‖₁ + (1 − R)/2·‖θ‖²) on standardised features.
+Coefficients are always in the data's own units, and inputs are never written to.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_linreg import limits
+from stream_linreg.arrays import Columns, Floats, LinearModel, Rows
+from stream_linreg.config.fit import DEFAULT_ITERATIONS
+from stream_linreg.config.model import ModelSettings, Positive
+from stream_linreg.errors import InputError, SettingsError
+from stream_linreg.fitting.whole import Plan, fit_rows
+from stream_linreg.solve.local import LocalModel
+from stream_linreg.solve.rows import predict_rows
+
+__all__ = ["ExactFit", "batch_gd", "elastic_net", "lasso", "local_regression", "ols", "ridge"]
+
+Auto = float | Literal["auto"]
+
+
+@dataclass(frozen=True)
+class ExactFit:
+    """A fitted line. `report` is what `fit --json` prints, with the columns named x0, x1, ..."""
+
+    intercept: float
+    coef: Floats
+    stderr: Floats | None  # least squares only; NaN where undefined
+    penalty: float
+    r2: float | None
+    sigma: float | None
+    report: dict[str, Any] = field(repr=False)
+    _model: LinearModel = field(repr=False)
+
+    def predict(self, X: ArrayLike) -> Floats:
+        return predict_rows(self._model, _queries(X, "X", len(self.coef)))
+
+
+def ols(X: ArrayLike, y: ArrayLike, *, intercept: bool = True) -> ExactFit:
+    """Least squares by QR. If columns are dependent, the solution of least norm.
+
+    >>> fit = ols([[0], [1], [2], [3]], [1, 3, 5, 8])
+    >>> round(fit.intercept, 6), fit.coef.round(6), fit.stderr.round(3)
+    (0.8, array([2.3]), array([0.173]))
+    >>> fit.predict([[10]]).round(6)
+    array([23.8])
+    """
+    return _fit(X, y, Plan(_settings(model="ols", intercept=intercept)))
+
+
+def ridge(
+    X: ArrayLike, y: ArrayLike, penalty: Auto = "auto", *, folds: int = 5, intercept: bool = True
+) -> ExactFit:
+    """Shrinks every coefficient. `penalty` is λ; "auto" cross-validates it over contiguous folds.
+
+    >>> ridge([[0], [1], [2], [3]], [1, 3, 5, 7], penalty=1).coef.round(6)
+    array([1.])
+    """
+    return _fit(X, y, Plan(_settings(model="ridge", penalty=penalty, folds=folds, intercept=intercept)))
+
+
+def lasso(
+    X: ArrayLike, y: ArrayLike, penalty: Auto = "auto", *, folds: int = 5, intercept: bool = True
+) -> ExactFit:
+    """Sets the coefficients of weak features to exactly 0.
+
+    >>> lasso([[0, 1], [1, 0], [2, 0], [3, 1]], [1, 3, 5, 7.1], penalty=0.1).report["selected"]
+    ['x0']
+    """
+    return _fit(X, y, Plan(_settings(model="lasso", penalty=penalty, folds=folds, intercept=intercept)))
+
+
+def elastic_net(
+    X: ArrayLike,
+    y: ArrayLike,
+    penalty: Auto = "auto",
+    *,
+    l1_ratio: float = 0.5,
+    folds: int = 5,
+    intercept: bool = True,
+) -> ExactFit:
+    """Selects like the lasso, but shares weight among correlated features. `l1_ratio` is R.
+
+    >>> elastic_net([[0, 0], [1, 1], [2, 2], [3, 3]], [1, 3, 5, 7], penalty=0.1).coef.round(3)
+    array([0.954, 0.954])
+    """
+    chosen = _settings(
+        model="elastic-net", penalty=penalty, l1_ratio=l1_ratio, folds=folds, intercept=intercept
+    )
+    return _fit(X, y, Plan(chosen))
+
+
+def batch_gd(
+    X: ArrayLike,
+    y: ArrayLike,
+    alpha: Auto = "auto",
+    *,
+    iterations: int = DEFAULT_ITERATIONS,
+    intercept: bool = True,
+) -> ExactFit:
+    """Least squares by full-batch gradient descent. `report["loss"]` has the loss by iteration.
+
+    >>> batch_gd([[0], [1], [2], [3]], [1, 3, 5, 8], alpha=0.5).coef.round(6)
+    array([2.3])
+    """
+    if iterations < 1:
+        raise SettingsError(f"iterations must be at least 1, not {iterations}")
+    return _fit(X, y, Plan(_settings(alpha=alpha, intercept=intercept), iterations))
+
+
+def local_regression(X: ArrayLike, y: ArrayLike, queries: ArrayLike, bandwidth: Auto = "auto") -> Floats:
+    """For each query, the value there of a line fitted under weights exp(−‖z − zᵢ‖² / 2σ²).
+
+    `bandwidth` is σ, in deviations of the features; "auto" picks it on held-out rows.
+
+    >>> x = np.linspace(0, 6, 200)[:, None]
+    >>> local_regression(x, np.sin(x[:, 0]), [[1.5], [4.0]]).round(2)
+    array([ 1.  , -0.76])
+    """
+    bandwidth = _checked("bandwidth", bandwidth, Positive | Literal["auto"])
+    rows, columns = _training(X, y)
+    asked = _queries(queries, "queries", len(columns.names))
+    return LocalModel(rows, columns, bandwidth).predict(asked)
+
+
+def _checked(name: str, value: Any, kind: Any) -> Any:
+    try:
+        return msgspec.convert(value.item() if isinstance(value, np.generic) else value, kind)
+    except msgspec.ValidationError as error:
+        raise SettingsError(f"{name} cannot be {value!r}: {error}") from None
+
+
+def _settings(**given: Any) -> ModelSettings:
+    kinds = {field.name: field.type for field in msgspec.structs.fields(ModelSettings)}
+    return ModelSettings(**{name: _checked(name, value, kinds[name]) for name, value in given.items()})
+
+
+def _fit(X: ArrayLike, y: ArrayLike, plan: Plan) -> ExactFit:
+    rows, columns = _training(X, y)
+    result = fit_rows([rows], lambda: columns, plan)
+    model, report = result.fit.model, result.report()
+    stderr = (
+        None if result.stderr is None else np.array([result.stderr.get(n, np.nan) for n in columns.names])
+    )
+    figures = (report[key] for key in ("lambda", "r2", "sigma"))
+    return ExactFit(model.intercept, model.coef.copy(), stderr, *figures, report=report, _model=model)
+
+
+def _numbers(given: ArrayLike, name: str, dimensions: int) -> Floats:
+    try:
+        if np.iscomplexobj(given):
+            raise TypeError("these are complex")
+        array = np.asarray(given, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be an array of real numbers: {error}") from None
+    if array.ndim != dimensions:
+        shape = "(rows, features)" if dimensions == 2 else "(rows,)"
+        raise InputError(f"{name} must have the shape {shape}, not {array.shape}")
+    if (too_large := np.abs(array) > limits.MAX_MAGNITUDE).any():
+        where = np.argwhere(too_large)[0].tolist()
+        raise InputError(
+            f"{name}{where} is {array[*where]}; the largest usable size is {limits.MAX_MAGNITUDE:g}"
+        )
+    return array
+
+
+def _rows(x: Floats, y: Floats) -> Rows:
+    present = ~np.isnan(x)
+    columns = np.broadcast_to(np.arange(x.shape[1], dtype=np.int32), x.shape)[present]
+    return Rows(np.concatenate(([0], np.cumsum(present.sum(axis=1)))), columns, x[present], y.copy())
+
+
+def _queries(given: ArrayLike, name: str, width: int) -> Rows:
+    x = _numbers(given, name, 2)
+    if x.shape[1] != width:
+        raise InputError(f"{name} has {x.shape[1]} columns, but the fitted rows had {width}")
+    return _rows(x, np.full(len(x), np.nan))
+
+
+def _training(X: ArrayLike, y: ArrayLike) -> tuple[Rows, Columns]:
+    x, target = _numbers(X, "X", 2), _numbers(y, "y", 1)
+    if len(x) != len(target) or not len(x):
+        raise InputError(
+            f"X has {len(x)} rows and y has {len(target)}: they need the same number, at least 1"
+        )
+    if x.shape[1] > limits.MAX_COLUMNS:
+        raise InputError(f"X has {x.shape[1]:,} columns; the limit is {limits.MAX_COLUMNS:,}")
+    if np.isnan(target).any():
+        raise InputError(f"y[{np.isnan(target).argmax()}] is NaN: leave out rows that have no target")
+    every = np.ones(x.shape[1], np.bool_)
+    return _rows(x, target), Columns([f"x{j}" for j in range(x.shape[1])], every, every)

@@ -1,0 +1,105 @@
+"""Least squares by a streaming QR factorisation, which keeps the digits that moments would square away."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_linreg.arrays import Columns, Flags, Floats, Ints, Rows
+from stream_linreg.solve.moments import Moments
+from stream_linreg.solve.problem import Problem
+from stream_linreg.solve.ridge import dependent, least_norm
+from stream_linreg.solve.rows import cells, dense_terms
+
+_BLOCK_ROWS = 1024
+# A combination of standardised features that varies less than this is an exact dependence.
+_RANK_TOLERANCE = 1e-12
+# Rounding error grows with a feature's level as well as its spread, at about this share of the tolerance.
+_LEVEL_SHARE = 1e-3
+_REFINEMENTS = 2
+
+
+class Factor:
+    """The triangle R of the matrix [1, terms, y] of all rows so far. New terms may come at any time."""
+
+    def __init__(self) -> None:
+        self._rows = 0
+        self._terms: Ints = np.zeros(0, np.int64)
+        self._numeric: Flags = np.zeros(0, np.bool_)
+        self._origin: Floats = np.zeros(1)
+        self._triangle: Floats = np.zeros((0, 2))
+
+    def add(self, rows: Rows, numeric: Flags) -> None:
+        self._widen(rows, numeric)
+        step = max(_BLOCK_ROWS, 2 * len(self._terms))
+        for first in range(0, rows.size, step):
+            block, held = rows.cut(first, first + step), len(self._triangle)
+            stack = np.empty((held + block.size, len(self._terms) + 2), order="F")
+            stack[:held] = self._triangle
+            stack[held:, 0] = 1.0
+            stack[held:, 1:-1] = dense_terms(block, self._terms, self._origin[:-1])
+            stack[held:, -1] = block.y - self._origin[-1]
+            self._triangle = np.linalg.qr(stack, mode="r")
+        self._rows += rows.size
+
+    def _widen(self, rows: Rows, numeric: Flags) -> None:
+        columns, values = cells(rows)
+        count = np.bincount(columns, minlength=len(numeric))
+        known = np.zeros((len(numeric), 2), np.bool_)
+        known.flat[self._terms] = True
+        used = known[:, 0] | (count > 0)
+        lacking = (count < rows.size) | known[:, 1] | (~known[:, 0] & (self._rows > 0))
+        terms = np.flatnonzero(np.column_stack((used, used & numeric & lacking)))
+        if self._rows and len(terms) == len(self._terms):
+            return
+        # A value that the column really has, so that a constant one becomes exactly 0.
+        origin = np.zeros((len(numeric), 2))
+        seen, first = np.unique(columns, return_index=True)
+        origin[seen, 0] = values[first] * numeric[seen]
+        origin.flat[self._terms] = self._origin[:-1]
+        triangle = np.zeros((len(self._triangle), len(terms) + 2))
+        # A column that has its first gap now was present in all earlier rows.
+        triangle[:, 1:-1] = self._triangle[:, :1] * (known[terms >> 1, 0] & (terms & 1 == 1))
+        triangle[:, [0, *(np.searchsorted(terms, self._terms) + 1), -1]] = self._triangle
+        self._origin = np.append(origin.flat[terms], self._origin[-1] if self._rows else rows.y[0])
+        self._terms, self._numeric, self._triangle = terms, numeric[terms >> 1], triangle
+
+    def problem(self, columns: Columns, intercept: bool) -> tuple[Problem, Floats]:
+        """The rows' problem, and a matrix F with FᵀF equal to its products."""
+        mean, centred = self._triangle[0, 1:] / self._triangle[0, 0], self._triangle[1:, 1:].copy()
+        # A category that every row has is constant, though rounding leaves it a trace of variance.
+        always = np.append(~self._numeric, False) & (np.abs(mean - 1) < 0.5 / self._rows)
+        centred[:, always] = 0.0
+        moments = Moments(self._rows, self._terms, self._numeric, self._origin, mean, centred.T @ centred)
+        problem = Problem([moments], columns, intercept)
+        return problem, problem.root(centred, self._origin)
+
+
+class LeastSquares(NamedTuple):
+    theta: Floats
+    spread: Floats  # θ's covariance is σ²/n times spread·spreadᵀ; it has a column for each unit of rank
+    dependent: Flags
+    mean_square: float  # of the residuals
+
+
+def least_squares(problem: Problem, root: Floats) -> LeastSquares:
+    """The fit, of least norm in the features' own units if they are dependent."""
+    features, y = root[:, :-1], root[:, -1]
+    noise = 1.0 + _LEVEL_SHARE * np.abs(problem.means[:-1])
+    left, singular, right = np.linalg.svd(features / noise)
+    rank = np.count_nonzero(singular > _RANK_TOLERANCE)
+    null = right[rank:].T
+    spread = least_norm(right[:rank].T / singular[:rank], null, problem.scale * noise) / noise[:, None]
+    along = left.T @ y
+    return LeastSquares(spread @ along[:rank], spread, dependent(null), float(along[rank:] @ along[rank:]))
+
+
+def refine(problem: Problem, fit: LeastSquares, rows: Rows) -> LeastSquares:
+    """Win back the last digits, from residuals of all the rows taken in extended precision."""
+    features, y = problem.features(rows, np.longdouble), rows.y.astype(np.longdouble)
+    if problem.intercept:
+        features, y = features - features.mean(axis=0), y - y.mean()
+    theta = fit.theta.astype(np.longdouble)
+    for _ in range(_REFINEMENTS):
+        theta += fit.spread @ ((y - features @ theta) @ features @ fit.spread) / rows.size
+    mean_square = float(np.mean((y - features @ theta) ** 2))
+    return fit._replace(theta=theta.astype(np.float64), mean_square=mean_square)
