@@ -26,3 +26,8 @@ def kernel(function: F, callee_folders: tuple[str, ...] = ()) -> F:
 def inline(function: F) -> F:
     """A part of a kernel, merged into its callers. Python cannot call it."""
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def subroutine(function: F) -> F:
+    """A rarely run part of a kernel. Left as a call, it keeps hot loops small and compiles sooner."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

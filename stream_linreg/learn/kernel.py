@@ -1,0 +1,134 @@
+"""The loop over rows: predict with every model, score, then learn."""
+
+import math
+
+
+from stream_linreg.arrays import Floats, Rows
+from stream_linreg.jit import inline, kernel, subroutine
+from stream_linreg.learn import layout as at
+from stream_linreg.learn import scaler, scoring, sgd
+from stream_linreg.learn.lanes import mixed_column
+from stream_linreg.learn.layout import Model, Steps
+from stream_linreg.learn.simd import Records, Vector, lane, load, store, total, with_lane
+
+MAX_LOG = 230.0  # of the largest usable magnitude, so that squared errors stay finite
+
+
+@inline
+def in_user_units(value: float, log_target: int) -> float:
+    return math.exp(MAX_LOG if value > MAX_LOG else value) if log_target else value
+
+
+@inline
+def put_prediction(out: Floats, i: int, centre: float, half_width: float, log_target: int) -> None:
+    out[0, i] = in_user_units(centre, log_target)
+    if len(out) > 1:
+        out[1, i] = in_user_units(centre - half_width, log_target)
+        out[2, i] = in_user_units(centre + half_width, log_target)
+
+
+@subroutine
+def _freeze(model: Model) -> None:
+    """Copy SGD's mix, and the refit, to be scored unchanged over the next span."""
+    head = model.head[0]
+    base = total(load(model.target[0].theta) * load(head.weights))
+    for column in range(model.options[0].width):
+        fixed = model.fixed[column]
+        coef, fill, missing, shift = mixed_column(model, column)
+        base += shift + missing
+        store(fixed.coef, _with_copies(load(fixed.coef), coef))
+        store(fixed.fill, _with_copies(load(fixed.fill), fill))
+        store(fixed.missing, _with_copies(load(fixed.missing), missing))
+    store(head.fixed_base, _with_copies(load(head.fixed_base), base))
+
+
+@inline
+def _with_copies(models: Vector, from_sgd: float) -> Vector:
+    return with_lane(with_lane(models, at.FROZEN_SGD, from_sgd), at.FROZEN_REFIT, lane(models, at.REFIT))
+
+
+@subroutine
+def _score_with_options(model: Model, goal: float, predictions: Vector) -> Vector:
+    """Track the intervals, and give the predictions in the user's units."""
+    options = model.options[0]
+    for which in range(at.REFIT + 1):
+        if options.interval > 0:
+            size, offered = abs(goal - lane(predictions, which)), lane(predictions, at.HALF_WIDTH + which)
+            scoring.track_band(model.bands[which], size, offered, options.interval)
+        for index in range(which, which + at.FROZEN + 1, at.FROZEN):
+            predictions = with_lane(predictions, index, in_user_units(lane(predictions, index), options.log_target))
+    return predictions
+
+
+@kernel
+def run_rows(model: Model, rows: Rows, steps: Steps, first: int, end: int, until: int, serve: int) -> int:
+    """Take rows from `first` to `end`, or until that many events are learned. Returns the next row."""
+    head, options = model.head[0], model.options[0]
+    for i in range(first, end):
+        flags = steps.flags[i]
+        if flags == 0:
+            continue
+        lanes, predictions, reach, count = sgd.predict(model, rows, i)
+        given = lanes
+        if flags & at.PREDICT:
+            predictions = with_lane(predictions, at.SGD, total(lanes * load(head.weights)))
+            predictions = with_lane(predictions, at.LAST_Y, head.last_y)
+            if len(steps.river):
+                predictions = with_lane(predictions, at.RIVER, steps.river[i])
+            if options.interval > 0:
+                for which in range(at.REFIT + 1):
+                    half_width = scoring.half_width(model.bands[which])
+                    predictions = with_lane(predictions, at.HALF_WIDTH + which, half_width)
+            served = at.SGD if math.isnan(lane(predictions, serve)) else serve
+            half_width = lane(predictions, at.HALF_WIDTH + served)
+            put_prediction(steps.out, i, lane(predictions, served), half_width, options.log_target)
+            if flags == at.PREDICT:
+                if len(steps.slots) and steps.slots[i] >= 0:
+                    store(steps.memos[2 * steps.slots[i]], lanes)
+                    store(steps.memos[2 * steps.slots[i] + 1], predictions)
+                continue
+        else:
+            given, predictions = load(steps.memos[2 * steps.slots[i]]), load(steps.memos[2 * steps.slots[i] + 1])
+
+        head.learned += 1
+        wild = sgd.learn(model, rows.y[i], lanes, given, reach, count)
+        if options.interval > 0 or options.log_target:
+            predictions = _score_with_options(model, rows.y[i], predictions)
+        scoring.score(model, steps.y[i], predictions, wild)
+        head.in_span += 1
+        if head.in_span >= len(model.ring):
+            scoring.close_span(model)
+            _freeze(model)
+        if head.learned == until or head.diverged:
+            return i + 1
+    return end
+
+
+@kernel
+def predict_fixed(
+    fixed: Records, base: float, rows: Rows, half_width: float, log_target: int, out: Floats
+) -> None:
+    """Predict with the first lane of a table of fixed models."""
+    for i in range(len(rows.y)):
+        predictions = with_lane(load(fixed[0].coef), 0, base)
+        for c in range(rows.starts[i], rows.starts[i + 1]):
+            predictions = sgd.add_fixed(fixed[rows.columns[c]], rows.values[c], predictions)
+        put_prediction(out, i, lane(predictions, 0), half_width, log_target)
+
+
+@kernel
+def read_mix(model: Model, mixed: Floats) -> float:
+    """Write the mix's coef, fill and missing for as many columns as `mixed` has, and give its centre."""
+    centre = total(load(model.target[0].theta) * load(model.head[0].weights))
+    for column in range(mixed.shape[1]):
+        mixed[0, column], mixed[1, column], mixed[2, column], shift = mixed_column(model, column)
+        centre += shift
+    return float(centre)
+
+
+@kernel
+def refresh_rates(model: Model, first_column: int) -> None:
+    options = model.options[0]
+    for term in model.terms[2 * first_column : 2 * options.width]:
+        scaler.refresh_slope(options, term)
+    scaler.refresh_level(options, model.target[0])

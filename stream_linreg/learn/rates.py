@@ -1,0 +1,23 @@
+"""The lanes of `--alpha auto`: each one's α, and how it decays."""
+
+import numpy as np
+
+from stream_linreg.jit import inline
+from stream_linreg.learn.simd import Vector, load, maximum, root, where_less
+
+# α = GAIN · max(FLOOR, (1 + age / SPAN)^−POWER), shared among a row's terms. The first lanes converge on a
+# steady stream, the middle ones follow drifting slopes, and the last ones a drifting level.
+SLOPE_GAIN = np.array([0.5, 0.3, 1.0, 0.1, 0.5, 0.05, 0.5, 3.0])
+LEVEL_GAIN = np.array([0.1, 0.03, 0.1, 0.1, 0.3, 10.0, 10.0, 3.0])
+POWER = np.array([1.0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5])
+FLOOR = np.array([0.0, 0.0, 0.05, 1.0, 1.0, 1.0, 1.0, 1.0])
+SPAN = 100.0
+
+# An indicator's rate, as if it were standardised at even odds.
+INDICATOR_SCALE = 0.5
+
+
+@inline
+def decay(age: Vector) -> Vector:
+    inverse = 1.0 / (1.0 + age / SPAN)
+    return maximum(load(FLOOR), where_less(load(POWER), 1.0, root(inverse), inverse))

@@ -1,0 +1,181 @@
+"""One event's prediction and gradient step, in all lanes at once."""
+
+import numpy as np
+from numba import uint32, uint64
+
+from stream_linreg.arrays import Rows
+from stream_linreg.encode.tables import HIDDEN, OCCASIONAL, USUAL
+from stream_linreg.jit import inline, subroutine
+from stream_linreg.learn import layout as at
+from stream_linreg.learn import scaler
+from stream_linreg.learn.lanes import REVIEW_EVERY, judge, review, start_over
+from stream_linreg.learn.layout import Model
+from stream_linreg.learn.simd import Record, Vector, load, maximum, minimum, splat, store, total, with_lane
+
+TEACHES = 10.0  # an event teaches an error of at most this many scales of y, or of the recent error
+UNBELIEVED = 100.0  # and nothing at all past this many, until such errors recur
+HUBER = 1.7  # mean absolute errors, which is the usual 1.345 deviations of Gaussian noise
+DIVERGED = 1e6  # recent error over the largest y
+PLAIN_Z = 5.0  # deviations past which a value teaches a plain standardised model less, not more
+
+
+@inline
+def add_fixed(fixed: Record, value: float, predictions: Vector) -> Vector:
+    return predictions + (load(fixed.coef) * (value - load(fixed.fill)) - load(fixed.missing))
+
+
+@subroutine
+def _list_odd_terms(model: Model, rows: Rows, i: int) -> int:
+    """List the terms of a row that is not just the usual columns. Gives their number."""
+    active, inputs, count = model.active, model.inputs, 0
+    usual, next_usual = model.usual[: model.options[0].usual_count], 0
+    end = rows.starts[i + 1]
+    for c in range(rows.starts[i], end + 1):
+        column = rows.columns[c] if c < end else len(model.kinds)
+        while next_usual < len(usual) and usual[next_usual] <= column:
+            absent = usual[next_usual]
+            next_usual += 1
+            if absent != column:
+                active[count], inputs[count] = 2 * absent + 1, 1.0
+                count += 1
+                term = model.terms[2 * absent]
+                if term.mean != term.centre:
+                    active[count], inputs[count] = 2 * absent, term.mean
+                    count += 1
+        if c < end and model.kinds[column] != HIDDEN:
+            active[count], inputs[count] = 2 * column, rows.values[c]
+            count += 1
+            if model.kinds[column] == OCCASIONAL:
+                active[count], inputs[count] = 2 * column + 1, 1.0
+                count += 1
+    return count
+
+
+@inline
+def predict(model: Model, rows: Rows, i: int) -> tuple[Vector, Vector, Vector, int]:
+    """The lanes' predictions, the fixed models', how far a unit step would move the lanes', and the terms."""
+    fixed, start, end = load(model.head[0].fixed_base), uint64(rows.starts[i]), uint64(rows.starts[i + 1])
+    usual = 0
+    for c in range(start, end):
+        column = uint32(rows.columns[c])
+        fixed = add_fixed(model.fixed[column], rows.values[c], fixed)
+        usual += model.kinds[column] == USUAL
+        model.active[c - start], model.inputs[c - start] = 2 * column, rows.values[c]
+    count = np.int64(end - start)
+    if usual != count or usual != model.options[0].usual_count:
+        count = _list_odd_terms(model, rows, i)
+
+    lanes, reach = splat(0.0), splat(0.0)
+    for k in range(uint64(count)):
+        term = model.terms[uint32(model.active[k])]
+        u = model.inputs[k] - term.centre
+        lanes += load(term.theta) * u
+        reach += load(term.rate) * u * u
+    return lanes + load(model.target[0].theta), fixed, reach, int(count)
+
+
+@inline
+def track_scale(scale: float, size: float) -> float:
+    """A mean of recent sizes that one wild value barely moves, yet which follows any lasting change."""
+    return scale + (min(size, 4.0 * scale) - scale) / 16.0 if scale > 1e-150 else size
+
+
+@subroutine
+def _end_block(model: Model, index: int) -> None:
+    head, options, term = model.head[0], model.options[0], model.terms[index]
+    if options.l1 > 0:
+        scaler.track_pull(head, term)
+    moved, _ = scaler.fold(options, term, head.learned)
+    # Moving the centre must not move any prediction.
+    level = model.terms[index | 1] if model.kinds[index >> 1] == OCCASIONAL else model.target[0]
+    store(level.theta, load(level.theta) + load(term.theta) * moved)
+    scaler.refresh_slope(options, term)
+
+
+@subroutine
+def _step_with_options(model: Model, count: int, step: Vector, pace: Vector) -> None:
+    """The slopes' step under mini-batches, penalties or plain SGD. `pace` is the step for an error of 1."""
+    options = model.options[0]
+    for k in range(count):
+        term = model.terms[model.active[k]]
+        u, scale = model.inputs[k] - term.centre, term.scale if term.is_number and options.standardize else 1.0
+        if options.alpha > 0 and options.standardize and abs(u) > PLAIN_Z * scale:
+            u = (PLAIN_Z * scale) ** 2 / u
+        theta, rate = load(term.theta), load(term.rate)
+        change = step * rate * u
+        if options.l1 + options.l2 > 0:
+            moved, cut = theta + change, pace * rate * (options.l1 * scale)
+            moved -= minimum(maximum(moved, 0.0 - cut), cut)
+            change = moved / (1.0 + pace * rate * (options.l2 * scale * scale)) - theta
+        if options.batch_size > 1:
+            store(term.pending, load(term.pending) + change)
+        else:
+            store(term.theta, theta + change)
+
+
+@inline
+def _apply_pending(term: Record) -> None:
+    store(term.theta, load(term.theta) + load(term.pending))
+    store(term.pending, 0.0)
+
+
+@inline
+def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, count: int) -> bool:
+    """Step on `y`. The lanes predict `lanes` now, and are judged on `given`. True if the event was wild."""
+    head, options, target = model.head[0], model.options[0], model.target[0]
+    errors, mix_error = y - lanes, y - total(lanes * load(head.weights))
+    size = abs(mix_error)
+    usual_size = max(target.scale, head.error_scale)
+    wild = size > UNBELIEVED * usual_size > 0
+    bound = 0.0 if wild else TEACHES * usual_size if usual_size > 0 else size
+    if options.huber and head.error_scale > 0 and target.count > 16:
+        bound = min(bound, HUBER * head.error_scale)
+    head.error_scale = track_scale(head.error_scale, size)
+    if options.alpha == 0 or options.huber:
+        errors, mix_error = minimum(maximum(errors, -bound), bound), min(max(mix_error, -bound), bound)
+
+    if options.alpha == 0:
+        # The implicit step: the gradient is taken where the step ends, so it cannot overshoot.
+        share = 1.0 / max(count, 1)
+        level_pace = 1.0 / (1.0 + (reach * share + load(target.rate)) * options.batch_size)
+        pace = level_pace * share
+        missed = minimum(maximum(y - given, given - y), 1e150)
+        capped = minimum(missed, bound)
+        judge(head, capped * (2.0 * missed - capped) if options.huber else capped * capped)
+    else:
+        alpha = max(options.alpha_min, options.alpha / (head.steps + 1.0) ** options.power)
+        level_pace = pace = splat(alpha / options.batch_size)
+        head.largest_y = max(head.largest_y, abs(y))
+        if not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf):
+            head.diverged = True
+
+    step, level_step = errors * pace, errors * level_pace * load(target.rate)
+    simple = options.alpha + options.l1 + options.l2 == 0 and options.batch_size == 1
+    if not simple:
+        _step_with_options(model, count, step, pace)
+        step = splat(0.0)
+    store(target.pending, load(target.pending) + level_step)
+    head.in_batch += 1
+    if head.in_batch >= options.batch_size:
+        head.in_batch, head.steps = 0, head.steps + 1
+        _apply_pending(target)
+        if options.batch_size > 1:
+            for term in model.terms[: 2 * options.width]:
+                _apply_pending(term)
+
+    linear = with_lane(with_lane(splat(0.0), at.SUM_W, 1.0), at.SUM_WE, mix_error)
+    constant = with_lane(with_lane(splat(0.0), at.COUNT, 1.0), at.SUM_E, mix_error)
+    constant = with_lane(constant, at.SUM_EE, mix_error * mix_error)
+    for k in range(uint64(count)):
+        term, value = model.terms[uint32(model.active[k])], model.inputs[k]
+        store(term.theta, load(term.theta) + step * load(term.rate) * (value - term.centre))
+        if scaler.observe(term, value, linear, constant):
+            _end_block(model, np.int64(model.active[k]))
+    if scaler.observe(target, y, linear, constant):
+        _, hopeless = scaler.fold(options, target, head.learned)
+        if hopeless and options.alpha == 0 and options.intercept:
+            start_over(model, target.last)
+        scaler.refresh_level(options, target)
+    if options.alpha == 0 and head.learned % REVIEW_EVERY == 0:
+        review(model)
+    return bool(wild)
