@@ -1,0 +1,50 @@
+"""Settings of one run: its checkpoints and outputs. They are not saved with the model."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from stream_linreg.config.model import Serve
+from stream_linreg.errors import SettingsError
+
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+
+# Left in a service's config file or environment, these would act again at every restart.
+ONCE = {"flag_only": True}
+
+
+class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    state: Annotated[str | None, Meta(description="Folder that holds the model's checkpoints.")] = None
+    checkpoint_every: Annotated[Seconds, Meta(description="Seconds between checkpoints.")] = 5.0
+    from_checkpoint: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(description="Go back to this checkpoint's model, and keep the current position.", extra=ONCE),
+    ] = None
+    replay: Annotated[
+        bool, Meta(description="With --from-checkpoint, go back to its position too.", extra=ONCE)
+    ] = False
+    freeze: Annotated[bool, Meta(description="Predict without learning.")] = False
+
+    serve: Annotated[
+        Serve | None, Meta(description="Whose predictions go out (sgd in a run, best from a saved model).")
+    ] = None
+    predictions: Annotated[str | None, Meta(description="File for predictions; - is stdout.")] = None
+    rejects: Annotated[
+        str | None, Meta(description="File for rejected events (rejects.jsonl in the state folder).")
+    ] = None
+    overwrite: Annotated[
+        bool, Meta(description="Let a new model replace an earlier predictions or rejects file.")
+    ] = False
+    report_every: Annotated[
+        Seconds | None, Meta(description="Seconds between reports (1 on a terminal, else 10).")
+    ] = None
+    json: Annotated[bool, Meta(description="Print JSON, even on a terminal.")] = False
+    log_json: Annotated[bool, Meta(description="Write the messages on stderr as JSON Lines.")] = False
+
+    def __post_init__(self) -> None:
+        if self.replay and self.from_checkpoint is None:
+            raise SettingsError("--replay needs --from-checkpoint; `inspect` lists the kept checkpoints")
+        if self.state is None and (self.freeze or self.from_checkpoint is not None):
+            raise SettingsError(f"{'--freeze' if self.freeze else '--from-checkpoint'} needs --state DIR")
+        if self.predictions == self.rejects == "-":
+            raise SettingsError("--predictions and --rejects cannot both go to stdout")

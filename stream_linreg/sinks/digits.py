@@ -1,0 +1,170 @@
+"""Kernel parts that write numbers as text. Each takes a position in `out` and returns the next one.
+
+They store whole words, so `out` needs `SLACK` writable bytes past the text's end.
+Floats get the shortest digits that read back exactly, by Raffaello Giulietti's Schubfach method.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from stream_linreg.arrays import Bytes
+from stream_linreg.jit import inline
+
+U: Any = np.uint64  # numba turns arithmetic that mixes signed and unsigned words into floats
+
+SLACK = 32
+MAX_FLOAT_BYTES = 24
+MAX_INTEGER_BYTES = 19
+
+_LEAST_POWER = -292
+_ZEROS = U(0x3030303030303030)
+_ZERO_POINT = U(int.from_bytes(b"0.000000", "little"))
+_NULL = U(int.from_bytes(b"null", "little"))
+_TENS = 10 ** np.arange(19, dtype=np.int64)
+
+
+def _scaled_power(k: int) -> tuple[int, int]:
+    """10^k, scaled by a power of two to fill 128 bits and rounded up, as two words."""
+    top, bottom = 10 ** max(k, 0) << 1200, 10 ** max(-k, 0)
+    excess = (top // bottom).bit_length() - 128
+    return divmod(-(-top // (bottom << excess)), 1 << 64)
+
+
+_POWERS: NDArray[np.uint64] = np.array([_scaled_power(k) for k in range(_LEAST_POWER, 325)], np.uint64)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store_word(_: Any, out: Any, at: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+        builder.store(arguments[2], address, align=1)
+
+    return types.void(out, types.int64, types.uint64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _high_product(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _leading_zeros(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctlz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), generate
+
+
+@inline
+def _count_digits(number: int) -> int:
+    guess: int = (64 - _leading_zeros(U(number | 1))) * 1233 >> 12
+    return guess + int((number | 1) >= _TENS[guess])
+
+
+@inline
+def _eight_digits(number: Any) -> Any:
+    """The digits of a number below 10^8, one a byte, the first in the lowest."""
+    high = number // U(10_000)
+    fours = high | (number - high * U(10_000)) << U(32)
+    high = fours * U(10_486) >> U(20) & U(0x0000007F0000007F)
+    pairs = high | (fours - high * U(100)) << U(16)
+    high = pairs * U(103) >> U(10) & U(0x000F000F000F000F)
+    return high | (pairs - high * U(10)) << U(8)
+
+
+@inline
+def put_integer(out: Bytes, at: int, number: int) -> int:
+    """Write a number that is not negative."""
+    count, rest = _count_digits(number), U(number)
+    for place in range(count - 1, 7, -1):
+        out[U(at + place)] = U(48) + rest % U(10)
+        rest //= U(10)
+    store_word(out, at, (_eight_digits(rest) | _ZEROS) >> U(8 * max(8 - count, 0)))
+    return at + count
+
+
+@inline
+def _scale_to_odd(row: int, factor: Any) -> Any:
+    """The top word of a power times `factor`, made odd if anything was cut off."""
+    carried = _high_product(_POWERS[row, 1], factor)
+    middle = _POWERS[row, 0] * factor + carried
+    return np.int64(_high_product(_POWERS[row, 0], factor) + U(middle < carried) | U(middle > U(1)))
+
+
+@inline
+def _shortest(fraction: int, exponent: int) -> tuple[int, int]:
+    """(digits, k) such that digits·10^k reads back as the positive float with these bit fields."""
+    whole = fraction | int(exponent > 0) << 52
+    q = max(exponent, 1) - 1075
+    lopsided = int(fraction == 0 and exponent > 1)
+    k = q * 1262611 - lopsided * 524031 >> 22
+    shift = q + (-k * 1741647 >> 19) + 1
+    row = -k - _LEAST_POWER
+    lower = _scale_to_odd(row, U(4 * whole - 2 + lopsided << shift)) + (whole & 1)
+    value = _scale_to_odd(row, U(4 * whole << shift))
+    upper = _scale_to_odd(row, U(4 * whole + 2 << shift)) - (whole & 1)
+
+    # Both candidates are worked out and one selected: a branch here would be a coin toss.
+    digits = value >> 2
+    tens = 10 * np.int64(U(digits) // U(10))
+    down_fits, up_fits = lower <= 4 * tens, 4 * tens + 40 <= upper
+    nearer_up = (value & 3) + (digits & 1) > 2
+    goes_up = (4 * digits + 4 <= upper) & (nearer_up | (lower > 4 * digits))
+    shorter, longer = tens + 10 * up_fits, digits + goes_up
+    return (shorter if (down_fits != up_fits) & (digits >= 10) else longer), k
+
+
+@inline
+def put_float(out: Bytes, at: int, bits: int) -> int:
+    """Write the float with these bits as JSON: null unless it is finite."""
+    fraction, exponent = bits & (1 << 52) - 1, bits >> 52 & 0x7FF
+    if exponent == 0x7FF:
+        store_word(out, at, _NULL)
+        return at + 4
+    out[at] = 45
+    at += bits < 0
+    store_word(out, at, _ZERO_POINT)
+    if fraction | exponent == 0:
+        return at + 3
+
+    digits, k = _shortest(fraction, exponent)
+    count = _count_digits(digits)
+    seventeen = U(digits * _TENS[17 - count])
+    nine = seventeen // U(100_000_000)
+    first = nine // U(100_000_000)
+    middle, last = _eight_digits(nine % U(100_000_000)), _eight_digits(seventeen % U(100_000_000))
+    significant: int = 17 - (_leading_zeros(last) >> 3) if last else 9 - (_leading_zeros(middle) >> 3)
+    point = count + k  # digits before the decimal point
+    small = -4 < point <= 0
+
+    start = at + 1 - point * small + small
+    out[start] = U(48) + first
+    store_word(out, start + 1, middle | _ZEROS)
+    store_word(out, start + 9, last | _ZEROS)
+    if small:
+        return start + significant
+    plain = 0 < point <= 16
+    whole_digits = point if plain else 1
+    # Move the whole digits one place left, to make room for the point.
+    head, moved = first | middle << U(8) | _ZEROS, ~U(0) >> U(64 - 8 * min(whole_digits, 8))
+    store_word(out, at, head & moved | head << U(8) & ~moved)
+    for place in range(at + 8, at + whole_digits):
+        out[U(place)] = out[U(place + 1)]
+    out[at + whole_digits] = 46
+    at = start + max(significant, whole_digits + 1)
+    if plain:
+        return at
+    out[at] = 101
+    out[at + 1] = 45
+    return put_integer(out, at + 1 + (point < 1), abs(point - 1))
