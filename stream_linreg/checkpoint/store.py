@@ -1,0 +1,140 @@
+"""Writing checkpoints to a state folder, as its only writer."""
+
+import os
+import shutil
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+
+from stream_linreg.checkpoint.folder import Kept, StateFolder
+from stream_linreg.checkpoint.format import Checkpoint, encode
+from stream_linreg.checkpoint.retention import Age, numbers_to_keep
+from stream_linreg.durable import sync_path, try_lock
+from stream_linreg.errors import StreamLinregError
+
+
+class Store(Protocol):
+    """Where the daemon commits."""
+
+    def save(self, checkpoint: Checkpoint, model: dict[str, Any]) -> None:
+        """Keep all of it durably, or raise and leave the earlier checkpoint in force."""
+
+
+class FolderStore:
+    """Holds the folder's lock until closed. Call `resume` before the first `save`."""
+
+    def __init__(self, folder: StateFolder) -> None:
+        self.folder = folder
+        folder.checkpoints.mkdir(parents=True, exist_ok=True)
+        self._lock = folder.lock.open("ab")
+        if not try_lock(self._lock.fileno()):
+            self._lock.close()
+            raise StreamLinregError(
+                f"another process is writing to {folder.path}: stop it, or give --state another folder"
+            )
+        self._scratch = folder.checkpoints / ".scratch"
+        self._good = 0  # the number of the checkpoint in force
+        self._good_is_empty = False
+        self._sizes: dict[int, int] = {}
+        # The last two that this process wrote. Older parts are never linked: after a fall back or
+        # --from-checkpoint their names mean other content.
+        self._written: deque[tuple[Path, dict[str, str]]] = deque(maxlen=2)
+
+    def resume(self) -> Checkpoint | None:
+        if (loaded := self.folder.load_newest()) is None:
+            return None
+        self._good, self._good_is_empty = loaded.number, loaded.checkpoint.summary.events == 0
+        return loaded.checkpoint
+
+    def save(self, checkpoint: Checkpoint, model: dict[str, Any]) -> None:
+        earlier = self.folder.listing()
+        number = earlier[-1].number + 1 if earlier else 1
+        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(checkpoint.summary.saved_at))
+        path = self.folder.checkpoints / f"{number:08d}-{stamp}"
+        try:
+            parts = self._write_scratch(checkpoint)
+            self._scratch.rename(path)
+            sync_path(self.folder.checkpoints)
+            if not earlier:
+                sync_path(self.folder.path)
+                with suppress(PermissionError):
+                    sync_path(self.folder.path.resolve().parent)
+        except OSError as error:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            intact = f"checkpoint {self._good} is intact" if self._good else "nothing was saved"
+            raise StreamLinregError(
+                f"cannot write a checkpoint in {self.folder.path}: {error.strerror}; {intact}. "
+                "Make room, then run again to resume"
+            ) from None
+        self._written.append((path, parts))
+        self._retire(earlier)
+        self._good, self._good_is_empty = number, checkpoint.summary.events == 0
+        self._prune()
+        if checkpoint.summary.events:
+            self.publish(model)
+
+    def publish(self, model: dict[str, Any]) -> None:
+        """Replace model.json in one step."""
+        draft = self.folder.checkpoints / ".model.json"
+        try:
+            draft.write_bytes(msgspec.json.format(msgspec.json.encode(model)) + b"\n")
+            sync_path(draft)
+            draft.replace(self.folder.model)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise StreamLinregError(
+                f"cannot write {self.folder.model}: {error.strerror}; checkpoint {self._good} is intact"
+            ) from None
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def _write_scratch(self, checkpoint: Checkpoint) -> dict[str, str]:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.mkdir()
+        encoded = encode(checkpoint, self._link_parts(checkpoint))
+        for name, blob in encoded.blobs.items():
+            (self._scratch / name).write_bytes(blob)
+        for name in encoded.blobs:
+            sync_path(self._scratch / name)
+        sync_path(self._scratch)
+        return encoded.parts
+
+    def _link_parts(self, checkpoint: Checkpoint) -> dict[str, str]:
+        """Share parts with the checkpoint before the previous, so that neighbours share no file."""
+        linked = {}
+        if len(self._written) == 2:
+            path, parts = self._written[0]
+            for part in parts.keys() & checkpoint.state.parts.keys():
+                with suppress(OSError):  # a volume without hard links gets a copy
+                    os.link(path / parts[part], self._scratch / parts[part])
+                    linked[part] = parts[part]
+        return linked
+
+    def _retire(self, earlier: list[Kept]) -> None:
+        """Take out of the chain those that must never be fallen back to."""
+        for kept in earlier:
+            if kept.number > self._good and not kept.set_aside:
+                kept.path.rename(f"{kept.path}.damaged")
+            elif kept.number == self._good and self._good_is_empty:
+                self._remove(kept)
+
+    def _prune(self) -> None:
+        all_kept = self.folder.kept()
+        self._sizes = {kept.number: self._sizes.get(kept.number) or _size(kept.path) for kept in all_kept}
+        wanted = numbers_to_keep([Age(kept.number, kept.time, self._sizes[kept.number]) for kept in all_kept])
+        for kept in all_kept:
+            if kept.number not in wanted:
+                self._remove(kept)
+
+    def _remove(self, kept: Kept) -> None:
+        kept.path.rename(self._scratch)  # first, so that no reader or crash leaves half of it in view
+        shutil.rmtree(self._scratch)
+
+
+def _size(path: Path) -> int:
+    return sum(file.stat().st_size for file in path.iterdir())

@@ -1,0 +1,1 @@
+"""The running job: `assemble` builds it from settings, and `loop` drives it."""

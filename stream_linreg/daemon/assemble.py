@@ -1,0 +1,140 @@
+"""From settings to a daemon that is ready to run. All is checked before any file is changed."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from stream_linreg import limits
+from stream_linreg.checkpoint.folder import StateFolder
+from stream_linreg.checkpoint.format import Checkpoint
+from stream_linreg.checkpoint.store import FolderStore
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.kafka import KafkaSettings
+from stream_linreg.config.loader import Given
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.config.run import RunSettings
+from stream_linreg.daemon.loop import KEY_AS_ID, Daemon, Job
+from stream_linreg.daemon.signals import Stop
+from stream_linreg.engine import Engine
+from stream_linreg.errors import SettingsError
+from stream_linreg.sinks.contract import Sink
+from stream_linreg.sinks.files import PREDICTIONS, REJECTS, Start, open_lines, require_distinct
+from stream_linreg.sinks.logged import LoggedRejects
+from stream_linreg.sinks.reports import open_reporter
+from stream_linreg.sources.contract import Position, Source
+
+log = logging.getLogger("stream_linreg")
+
+OpenSource = Callable[[ModelSettings, Position], Source]
+
+
+def restore(checkpoint: Checkpoint, given: Given) -> tuple[Engine, ModelSettings]:
+    """The saved engine, under its saved settings except for those that the user gave."""
+    settings = given.load(ModelSettings, checkpoint.state.meta["settings"])
+    return Engine.restore(checkpoint.state, settings), settings
+
+
+@contextmanager
+def open_daemon(
+    given: Given, files: list[str], stop: Stop, open_source: OpenSource | None = None
+) -> Iterator[Daemon]:
+    """A daemon on `open_source` if there is one, else on Kafka's topics, the files or stdin."""
+    run, kafka = given.load(RunSettings), given.load(KafkaSettings)
+    if kafka.topic and files:
+        raise SettingsError("give either files or --topic, not both")
+    if kafka.topic and not run.state:
+        raise SettingsError("Kafka needs --state DIR, where the model and its offsets are kept together")
+    inputs = [] if kafka.topic or open_source else files or ["-"]
+    folder = StateFolder(run.state) if run.state else None
+    outputs = _output_paths(run, folder)
+    require_distinct(inputs, outputs)
+
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(FolderStore(folder))) if folder else None
+        saved = _starting_point(store, run) if store else None
+        # A checkpoint of no events only holds a position and outputs: it binds no setting.
+        resumed = saved if saved and saved.summary.events else None
+        if resumed:
+            engine, model = restore(resumed, given)
+        elif run.freeze:
+            raise SettingsError(f"--freeze needs a model, and {run.state} has none yet")
+        else:
+            model = given.load(ModelSettings)
+            engine = Engine(model)
+
+        position = saved.position if saved else {}
+        source = open_source(model, position) if open_source else _open_source(given, inputs, model, position)
+        stack.callback(source.close)
+        start = Start(saved.outputs if saved else {}, source.replayable, resumed is not None, run.overwrite)
+        sinks = _open_sinks(stack, outputs, start, run, kafka)
+        reporter = open_reporter(run.json, "-" in outputs.values(), "-" in inputs)
+        stack.callback(reporter.close)
+        daemon = Daemon(Job(model, run, engine, source, sinks, reporter, store), stop)
+
+        if resumed:
+            log.info("Resuming from %s at %s events.", run.state, f"{engine.events:,}")
+            daemon.checkpointed_at = resumed.summary.saved_at
+            daemon.changed = model != msgspec.convert(resumed.state.meta["settings"], ModelSettings)
+        # Outputs are on record before their first line is written, so that a crash can be undone.
+        if store and (run.from_checkpoint or daemon.sync_sinks() != start.saved):
+            daemon.commit()
+        elif store and resumed:
+            store.publish(engine.predictor("best").describe())  # a crash may have left it one behind
+        yield daemon
+
+
+def _starting_point(store: FolderStore, run: RunSettings) -> Checkpoint | None:
+    newest = store.resume()
+    if run.from_checkpoint is None:
+        return newest
+    earlier = store.folder.load(run.from_checkpoint).checkpoint
+    assert newest is not None
+    fate = "will be read again" if run.replay else "is skipped"
+    log.warning(
+        "going back to the model of checkpoint %d; the input since then %s", run.from_checkpoint, fate
+    )
+    position = earlier.position if run.replay else newest.position
+    return Checkpoint(earlier.state, position, newest.outputs, earlier.summary)
+
+
+def _output_paths(run: RunSettings, folder: StateFolder | None) -> dict[str, str]:
+    rejects = run.rejects or (str(folder.rejects) if folder else None)
+    paths = {kind.name: path for kind, path in ((PREDICTIONS, run.predictions), (REJECTS, rejects)) if path}
+    for name, path in paths.items():
+        if folder and folder.owns(Path(path)):
+            raise SettingsError(f"{name} cannot go to {path}, which belongs to the state folder")
+    return paths
+
+
+def _open_source(given: Given, files: list[str], model: ModelSettings, position: Position) -> Source:
+    settings, kafka = given.load(InputSettings), given.load(KafkaSettings)
+    if kafka.label_topic and not model.id:
+        raise SettingsError("--label-topic needs --id, which joins each label to its event")
+    if kafka.topic:
+        from stream_linreg.sources.kafka import KafkaSource
+
+        return KafkaSource(kafka, model, settings, position)
+    if model.id == KEY_AS_ID:
+        raise SettingsError(f"--id {KEY_AS_ID} is the key of a Kafka record; for files, give --id a field")
+    from stream_linreg.sources.files import FileSource
+
+    return FileSource(files, model, settings, position)
+
+
+def _open_sinks(
+    stack: ExitStack, paths: dict[str, str], start: Start, run: RunSettings, kafka: KafkaSettings
+) -> dict[str, Sink]:
+    sinks: dict[str, Sink] = {}
+    for kind, limit in ((PREDICTIONS, None), (REJECTS, None if run.rejects else limits.MAX_REJECTS_BYTES)):
+        if path := paths.get(kind.name):
+            sinks[kind.name] = stack.enter_context(closing(open_lines(kind, path, start, limit)))
+    if kafka.predictions_topic or kafka.rejects_topic:
+        from stream_linreg.sinks.kafka import open_topic_sinks
+
+        for number, sink in enumerate(open_topic_sinks(kafka)):
+            sinks[f"topic {number}"] = stack.enter_context(closing(sink))
+    sinks["log"] = LoggedRejects(kafka.rejects_topic or paths.get(REJECTS.name))
+    return sinks

@@ -1,0 +1,215 @@
+"""The loop: batches through the engine to the sinks, with timers between batches. One thread does it all."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_linreg.checkpoint.format import Checkpoint, Summary
+from stream_linreg.checkpoint.store import Store
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.config.run import RunSettings
+from stream_linreg.daemon.signals import Stop
+from stream_linreg.daemon.usable import UsableInput
+from stream_linreg.engine import Engine
+from stream_linreg.errors import StreamLinregError
+from stream_linreg.sinks.contract import Sink
+from stream_linreg.sinks.reports import Report, Reporter
+from stream_linreg.sources.contract import Batch, Position, Source
+
+log = logging.getLogger("stream_linreg")
+
+KEY_AS_ID = "@key"
+
+# Seconds that new events may go without a refit.
+REFIT_SECONDS = 60.0
+
+# The longest wait for events, and so for a signal to be noticed.
+POLL_SECONDS = 0.2
+
+
+@dataclass
+class Job:
+    """What a daemon drives. Whoever opened these closes them."""
+
+    model: ModelSettings
+    run: RunSettings
+    engine: Engine
+    source: Source
+    sinks: Mapping[str, Sink]
+    reporter: Reporter
+    store: Store | None = None
+
+
+@dataclass
+class _Timer:
+    seconds: float
+    action: Callable[[], object]
+    due: float
+
+
+class Daemon:
+    def __init__(self, job: Job, stop: Stop) -> None:
+        self.job = job
+        self.changed = False  # whether the engine differs from the last checkpoint
+        self.checkpointed_at: float | None = None  # seconds since 1970
+        self._stop = stop
+        self._timers: list[_Timer] = []
+        self._saved_position: Position = job.source.position()
+        self._reader_left = False
+        self._stale_since: float | None = None
+        self._start = self._last_report = (time.monotonic(), job.engine.events)
+        self._usable = UsableInput(
+            target=None if job.model.id or job.run.freeze else job.model.target,
+            fresh=job.engine.events == 0,
+            finite=job.source.status().total_bytes is not None,
+        )
+        self.every(1.0, self._usable.check_so_far)
+        self.every(job.run.checkpoint_every, self._commit_if_changed)
+        self.every(job.run.report_every or job.reporter.interval, lambda: self._show(final=False))
+
+    def every(self, seconds: float, action: Callable[[], object]) -> None:
+        """Call `action` on the loop's thread, between batches, where it may take snapshots of the engine."""
+        self._timers.append(_Timer(seconds, action, time.monotonic() + seconds))
+
+    def run(self) -> None:
+        """Until the input ends or a stop is asked for. After an error only the source's leaves a checkpoint."""
+        source, stopping = self.job.source, False
+        while not source.finished:
+            if self._stop.requested and not stopping:
+                stopping = True
+                source.stop()
+            if (batch := self._poll()) is not None:
+                self._process(batch)
+            self._refit_if_due()
+            self._fire_timers()
+        if not stopping:
+            self._usable.check_at_end()
+        self._save_last()
+        self._conclude()
+
+    def commit(self) -> None:
+        """Save the engine, position and outputs as one. A crash at any step leaves a checkpoint that fits."""
+        job = self.job
+        if job.store is None:
+            return
+        # 1. Outputs first, so that no checkpoint covers a prediction that could still be lost.
+        outputs = self.sync_sinks()
+        # 2. The state and the position go in one atomic write. This is the commit.
+        position, now = job.source.position(), time.time()
+        r2 = job.engine.report()["models"]["sgd"]["r2"]
+        summary = Summary(now, job.engine.events, job.engine.learned, r2)
+        checkpoint = Checkpoint(job.engine.state(), position, outputs, summary)
+        job.store.save(checkpoint, job.engine.predictor("best").describe())
+        self.changed, self._saved_position, self.checkpointed_at = False, position, now
+        # 3. Only now may the source tell others how far it has come.
+        job.source.committed(position)
+
+    def sync_sinks(self) -> dict[str, dict[str, Any]]:
+        return {name: record for name, sink in self.job.sinks.items() if (record := sink.sync())}
+
+    def report(self, final: bool = False) -> Report:
+        """The rate is since the last report that was shown or, in the final one, over the whole run."""
+        since, events = self._start if final else self._last_report
+        rate = (self.job.engine.events - events) / max(time.monotonic() - since, 1e-9)
+        report = {"final": final, **self.job.engine.report(), "events_per_s": round(rate, 1)}
+        if (lag := self.job.source.status().lag) is not None:
+            report["lag"] = lag
+        if self.checkpointed_at is not None:
+            report["checkpoint_age_s"] = round(time.time() - self.checkpointed_at, 3)
+        return report
+
+    def _poll(self) -> Batch | None:
+        next_timer = min(timer.due for timer in self._timers) - time.monotonic()
+        try:
+            return self.job.source.poll(min(max(next_timer, 0.001), POLL_SECONDS))
+        except (StreamLinregError, OSError):
+            if self.changed:  # all before the fault was learned and written out, so it stands
+                self._save_last()
+            raise
+
+    def _process(self, batch: Batch) -> None:
+        job, times = self.job, batch.times
+        if job.model.id == KEY_AS_ID:
+            batch.block.ids, batch.block.id_is_number = batch.keys, np.zeros(len(batch.block), np.bool_)
+        if job.model.id and times is None:
+            times = np.full(len(batch.block), time.time_ns() // 1_000_000)
+        outcome = job.engine.process(
+            batch.block,
+            serve=job.run.serve or "sgd",
+            times=times,
+            labels=batch.labels,
+            learn=not job.run.freeze,
+        )
+        self.changed = True
+        for sink in job.sinks.values():
+            try:
+                sink.write(batch, outcome)
+            except BrokenPipeError:
+                self._stop_quietly()
+        self._usable.observe(batch, outcome)
+        self._say_notices()
+
+    def _fire_timers(self) -> None:
+        for timer in self._timers:
+            if time.monotonic() >= timer.due and not self.job.source.finished:
+                timer.action()
+                timer.due = (
+                    time.monotonic() + timer.seconds
+                )  # from its end: a slow one cannot starve learning
+
+    def _refit_if_due(self) -> None:
+        if not self.job.engine.refit_is_stale or self.job.run.freeze:
+            self._stale_since = None
+        elif self._stale_since is None:
+            self._stale_since = time.monotonic()
+        elif time.monotonic() - self._stale_since >= REFIT_SECONDS:
+            self.job.engine.refit_now(final=False)
+            self.changed, self._stale_since = True, None
+
+    def _commit_if_changed(self) -> None:
+        if self.job.store is None or self._usable.blocks_checkpoints:
+            return
+        if self.changed or self.job.source.position() != self._saved_position:
+            self.commit()
+
+    def _save_last(self) -> None:
+        if not self.job.run.freeze:
+            self.changed |= self.job.engine.refit_is_stale
+            self.job.engine.refit_now(final=True)
+        if self.job.store is None:
+            self.sync_sinks()  # a topic's last records may still be on their way
+        self._commit_if_changed()
+
+    def _conclude(self) -> None:
+        self._say_notices()
+        report = self._show(final=True)
+        if self._reader_left:
+            return
+        for warning in report["warnings"]:
+            log.warning("%s", warning)
+        if report["events"] == self._start[1]:
+            log.info("No new events." if report["events"] else "The input had no events.")
+        elif verdict := self.job.engine.verdict():
+            log.info("%s", verdict)
+
+    def _show(self, final: bool) -> Report:
+        report = self.report(final)
+        self._last_report = (time.monotonic(), report["events"])
+        if not self._reader_left:
+            try:
+                self.job.reporter.show(report, self.job.source.status())
+            except BrokenPipeError:
+                self._stop_quietly()
+        return report
+
+    def _say_notices(self) -> None:
+        if not self._reader_left and not self._usable.in_doubt:
+            for notice in self.job.engine.take_notices():
+                log.info("%s", notice)
+
+    def _stop_quietly(self) -> None:
+        self._reader_left = self._stop.requested = True

@@ -1,0 +1,1 @@
+"""A seeded stream of made-up events, for `generate` and `demo`."""

@@ -1,0 +1,67 @@
+"""The demo's stream: flat prices in a market whose tastes change."""
+
+import numpy as np
+
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.decode import Decoder
+from stream_linreg.sources.contract import Batch, Places, Position, Status
+from stream_linreg.synthetic.stream import Feature, Recipe, SyntheticStream
+
+FLATS = Recipe(
+    [
+        Feature("area_m2", 2.4, 3.6, mean=90, spread=18, decimals=1),
+        Feature("rooms", 14, 5, mean=4, spread=0.9, decimals=0),
+        Feature("age_years", -1.1, 0.6, mean=45, spread=12, decimals=0),
+        Feature("km_to_centre", -12, -3, mean=8, spread=2, decimals=2),
+        Feature("garden_m2", 0.2, 1.9, mean=40, spread=10, decimals=0),
+    ],
+    intercept=180,
+    noise=14,
+    drift_events=60_000,
+    target="price",
+)
+
+# The window is short so that the refit, too, can follow the drift.
+SETTINGS = {"target": FLATS.target, "baseline": "river", "window": 5000, "refit_every": 1000}
+
+
+class DemoSource:
+    """Goes through the decoder as JSON, like any other input."""
+
+    replayable = False
+
+    def __init__(self, model: ModelSettings, seed: int, count: int | None, rate: float) -> None:
+        self._stream = SyntheticStream(FLATS, seed, "jsonl", count, rate)
+        self._decoder = Decoder(model, InputSettings())
+        self._count = count
+        self._bytes = 0
+        self._stopped = False
+
+    @property
+    def finished(self) -> bool:
+        return self._stopped or self._stream.finished
+
+    def poll(self, timeout: float) -> Batch | None:
+        first = self._stream.taken + 1
+        if self.finished or (lines := self._stream.take(timeout)) is None:
+            return None
+        self._bytes += int(lines.ends[-1] - lines.starts[0]) + 1
+        return Batch(self._decoder.decode(lines), Places(np.arange(first, self._stream.taken + 1)), "demo")
+
+    def position(self) -> Position:
+        return {}
+
+    def committed(self, position: Position) -> None:
+        pass
+
+    def status(self) -> Status:
+        if self._count is None or not self._stream.taken:
+            return Status()
+        return Status(done_bytes=self._bytes, total_bytes=self._bytes * self._count // self._stream.taken)
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def close(self) -> None:
+        pass

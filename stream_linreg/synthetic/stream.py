@@ -1,0 +1,163 @@
+"""Events y = intercept + Σ slope·x + noise, as text. The same seed gives the same bytes however they are read.
+
+Each x is one of a few thousand normal quantiles, whose text is prepared once: a value costs one store.
+"""
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from functools import cache
+from statistics import NormalDist
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_linreg.arrays import PADDING, Bytes, Floats, Ints, Texts
+from stream_linreg.jit import kernel
+from stream_linreg.sinks.digits import MAX_FLOAT_BYTES, U, put_float, store_word
+from stream_linreg.sinks.format import lines_ending_at
+
+LEVELS = 4096
+_BLOCK_VALUES = 1 << 17
+_PACE_SECONDS = 0.01  # the most of a paced stream that goes out at once
+
+
+class Feature(NamedTuple):
+    """Its values must be written in at most seven characters."""
+
+    name: str
+    slope: float
+    drifted_slope: float  # what `slope` turns into, and back from
+    mean: float = 0.0
+    spread: float = 1.0
+    decimals: int = 4
+
+
+class Recipe(NamedTuple):
+    features: Sequence[Feature]
+    intercept: float
+    noise: float
+    drift_events: int | None = None  # events from `slope` to `drifted_slope`
+    target: str = "y"
+
+
+def random_recipe(features: int, seed: int, noise: float, drift_events: int | None) -> Recipe:
+    slopes = np.random.default_rng([seed, 0]).normal(size=(features, 2)).round(2).tolist()
+    return Recipe([Feature(f"x{j}", *pair) for j, pair in enumerate(slopes)], 5.0, noise, drift_events)
+
+
+def _words(text: bytes) -> list[int]:
+    """Words of up to seven bytes of text, each with their count in its top byte."""
+    pieces = [text[at : at + 7] for at in range(0, len(text), 7)]
+    return [int.from_bytes(piece, "little") | len(piece) << 56 for piece in pieces]
+
+
+@cache
+def _levels(mean: float, spread: float, decimals: int) -> tuple[list[float], list[int]]:
+    normal = NormalDist(mean, spread)
+    texts = [f"{normal.inv_cdf((i + 0.5) / LEVELS):.{decimals}f}" for i in range(LEVELS)]
+    return [float(text) for text in texts], [word for text in texts for (word,) in [_words(text.encode())]]
+
+
+def _put_events(
+    out: Bytes,
+    ends: Ints,
+    picks: NDArray[np.uint16],
+    words: NDArray[np.uint64],
+    literals: NDArray[np.uint64],
+    y_bits: Ints,
+    ending: int,
+) -> None:
+    """Row `j` of `literals` comes before feature `j`, and its last row before y."""
+    at = 0
+    for event in range(len(ends)):
+        for j in range(len(literals)):
+            for word in literals[j]:
+                store_word(out, at, word)
+                at += int(np.int64(word >> U(56)))
+            if j < picks.shape[1]:
+                word = words[picks[event, j]]
+                store_word(out, at, word)
+                at += int(np.int64(word >> U(56)))
+        at = put_float(out, at, y_bits[event])
+        store_word(out, at, U(ending))
+        at += ending >> 56
+        ends[event] = at - 1
+
+
+_put_events = kernel(_put_events, callee_folders=("sinks",))
+
+
+class SyntheticStream:
+    """Gives `count` lines, or lines without end, at `rate` a second or as fast as they are taken."""
+
+    def __init__(
+        self, recipe: Recipe, seed: int, form: Literal["jsonl", "csv"], count: int | None, rate: float | None
+    ) -> None:
+        self.taken = 0
+        self._recipe, self._count, self._rate = recipe, count, rate
+        self._random = np.random.default_rng([seed, 1])
+        self._started: float | None = None
+        self._block = lines_ending_at(np.empty(0, np.uint8), np.empty(0, np.int64))
+
+        shapes = [(feature.mean, feature.spread, feature.decimals) for feature in recipe.features]
+        distinct = list(dict.fromkeys(shapes))
+        self._values = np.array([_levels(*shape)[0] for shape in distinct]).ravel()
+        self._words = np.array([_levels(*shape)[1] for shape in distinct], np.uint64).ravel()
+        self._first_level = np.array([distinct.index(shape) * LEVELS for shape in shapes], np.uint16)
+        self._slopes = np.array([(feature.slope, feature.drifted_slope) for feature in recipe.features])
+
+        names = [*(feature.name for feature in recipe.features), recipe.target]
+        if form == "csv":
+            self.header, before, ending = ",".join(names) + "\n", ["", *"," * len(shapes)], b"\n"
+        else:
+            keys = [f"{',' if j else '{'}{json.dumps(name)}:" for j, name in enumerate(names)]
+            self.header, before, ending = "", keys, b"}\n"
+        rows = [_words(text.encode()) for text in before]
+        width = max(map(len, rows))
+        self._literals = np.array([row + [0] * (width - len(row)) for row in rows], np.uint64)
+        self._ending = _words(ending)[0]
+        self._line_bytes = sum(map(len, before)) + 7 * len(shapes) + MAX_FLOAT_BYTES + len(ending)
+
+    @property
+    def finished(self) -> bool:
+        return self.taken == self._count
+
+    def take(self, timeout: float) -> Texts | None:
+        """The next lines, whose `data` holds others too; or None if none is due within `timeout`."""
+        if not len(self._block.ends):
+            self._block = self._make_block()
+        size = len(self._block.ends)
+        if self._count is not None:
+            size = min(size, self._count - self.taken)
+        if self._rate is not None:
+            self._started = self._started or time.monotonic()
+            wait = self._started + self.taken / self._rate - time.monotonic()
+            time.sleep(min(max(wait, 0), timeout))
+            if wait > timeout:
+                return None
+            size = min(size, math.ceil((_PACE_SECONDS - min(wait, 0)) * self._rate))
+        data, starts, ends = self._block
+        self._block = Texts(data, starts[size:], ends[size:])
+        self.taken += size
+        return Texts(data, starts[:size], ends[:size])
+
+    def _make_block(self) -> Texts:
+        size = max(_BLOCK_VALUES // len(self._slopes), 1)
+        raw = self._random.bit_generator.random_raw(-(-size * len(self._slopes) // 4))
+        picks = raw.view(np.uint16)[: size * len(self._slopes)].reshape(size, -1) & LEVELS - 1
+        picks += self._first_level
+        out, ends = np.empty(size * self._line_bytes + PADDING, np.uint8), np.empty(size, np.int64)
+        y = self._targets(self._values.take(picks, mode="wrap"))
+        _put_events(out, ends, picks, self._words, self._literals, y.view(np.int64), self._ending)
+        return lines_ending_at(out, ends)
+
+    def _targets(self, x: Floats) -> Floats:
+        recipe = self._recipe
+        y: Floats = x @ self._slopes[:, 0]
+        if recipe.drift_events:
+            turn = np.arange(self.taken, self.taken + len(x)) * (math.pi / recipe.drift_events)
+            y += (1 - np.cos(turn)) / 2 * (x @ self._slopes[:, 1] - y)
+        return (y + self._random.normal(recipe.intercept, recipe.noise, len(x))).round(4)
