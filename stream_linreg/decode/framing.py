@@ -1,0 +1,135 @@
+"""Where records end, when that takes more than finding a line break.
+
+Each answer depends only on the bytes from the record's start, so no cutting of the input changes it.
+"""
+
+from stream_linreg.arrays import Bytes, Ints
+from stream_linreg.decode.simd import byte_at, find_stop
+from stream_linreg.jit import inline, kernel
+
+QUOTE, BACKSLASH, SPACE, CR, LF, COMMA, COLON = b'"\\ \r\n,:'
+OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET, CLOSE_BRACKET = b"{}[]"
+NO_QUOTING = 0  # in place of a delimiter
+UNKNOWN = -1  # more input is needed
+
+# A quoted cell that goes on for longer is taken for a stray quote, which spoils only its own line.
+MAX_QUOTED_LINES = 200
+MAX_QUOTED_BYTES = 128 << 10
+
+
+@inline
+def _closing_quote(data: Bytes, opening: int, end: int, delimiter: int, newline: int, final: bool) -> int:
+    """Where the quoted cell closes; `opening` if the quote is a stray one; or UNKNOWN."""
+    position, lines = opening + 1, 0
+    while True:
+        position = find_stop(data, position, end, QUOTE, newline, newline, 0)
+        if (lines > MAX_QUOTED_LINES) | ((lines > 0) & (position - opening > MAX_QUOTED_BYTES)):
+            return opening
+        if position + 1 >= end and not final:
+            return UNKNOWN
+        if position == end:
+            return opening
+        if byte_at(data, position) == newline:
+            position, lines = position + 1, lines + 1
+        elif (position + 1 < end) & (byte_at(data, position + 1) == QUOTE):
+            position += 2
+        else:
+            after = byte_at(data, position + 1)
+            ends_cell = (position + 1 == end) | (after == delimiter) | (after == CR) | (after == LF)
+            return position if ends_cell | (lines == 0) else opening
+
+
+@inline
+def line_end(data: Bytes, start: int, end: int, delimiter: int, newline: int, final: bool) -> int:
+    """The line break that ends the record at `start`. With none: `end` if that is final, or UNKNOWN."""
+    quote = newline if delimiter == NO_QUOTING else QUOTE
+    position = start
+    while True:
+        position = find_stop(data, position, end, quote, newline, newline, 0)
+        if position == end:
+            return end if final else UNKNOWN
+        if byte_at(data, position) == newline:
+            return position
+        before = position - 1
+        while before >= start and byte_at(data, before) == SPACE and delimiter != SPACE:
+            before -= 1
+        if before < start or byte_at(data, before) == delimiter:
+            closing = _closing_quote(data, position, end, delimiter, newline, final)
+            if closing == UNKNOWN:
+                return UNKNOWN
+            if closing == position:
+                quote = newline
+            position = closing
+        position += 1
+
+
+@kernel
+def lines_end(data: Bytes, start: int, end: int, delimiter: int, newline: int, final: bool, one: bool) -> int:
+    """The position after all the whole records that follow `start`, or after `one`; `start` if there is none."""
+    if not one:  # before the first quote, every line break ends a record
+        plain = end if delimiter == NO_QUOTING else find_stop(data, start, end, QUOTE, QUOTE, QUOTE, 0)
+        while plain > start and byte_at(data, plain - 1) != newline:
+            plain -= 1
+        start = plain
+    while start < end:
+        stop = line_end(data, start, end, delimiter, newline, final)
+        if stop == UNKNOWN:
+            break
+        start = stop + 1
+        if one:
+            break
+    return start if start < end else end
+
+
+@kernel
+def skim_object(data: Bytes, position: int, end: int, state: Ints) -> int:
+    """Where the JSON object ends, or UNKNOWN. `state` is zeros at its start, and carries it over reads.
+
+    A broken object ends where that shows: at a line break inside a string, or before a brace that opens
+    a line where no value is due.
+    """
+    depth, in_string, escaped, last, previous = state[0], state[1], state[2], state[3], state[4]
+    while position < end:
+        byte = byte_at(data, position)
+        if in_string:
+            if byte == LF:
+                return position
+            in_string = escaped | (byte != QUOTE)
+            escaped = (escaped ^ 1) & (byte == BACKSLASH)
+        elif depth == 0 and last != 0:  # junk between objects runs to the end of its line, or the next object
+            if (byte == LF) | (byte == OPEN_BRACE):
+                return position
+        elif byte > SPACE:
+            value_due = (last == COLON) | (last == OPEN_BRACKET) | ((last == COMMA) & (depth > 1))
+            if (byte == OPEN_BRACE) & (depth > 0) & (not value_due) & ((previous == LF) | (last == COMMA)):
+                return position
+            in_string = (byte == QUOTE) & (depth > 0)
+            depth += (byte == OPEN_BRACE) | (byte == OPEN_BRACKET)
+            if ((byte == CLOSE_BRACE) | (byte == CLOSE_BRACKET)) & (depth > 0):
+                depth -= 1
+                if depth == 0:
+                    return position + 1
+            last = byte
+        previous = byte
+        position += 1
+    state[0], state[1], state[2], state[3], state[4] = depth, in_string, escaped, last, previous
+    return UNKNOWN
+
+
+@kernel
+def find_objects(data: Bytes, position: int, end: int, starts: Ints, ends: Ints, state: Ints) -> int:
+    """Count and locate whole objects, alone or in arrays. The next entry of `starts` is where the rest is."""
+    count = 0
+    while position < end and count + 1 < len(starts):
+        byte = byte_at(data, position)
+        if (byte <= SPACE) | (byte == COMMA) | (byte == OPEN_BRACKET) | (byte == CLOSE_BRACKET):
+            position += 1
+            continue
+        state[0] = state[1] = state[2] = state[3] = state[4] = 0
+        stop = skim_object(data, position, end, state)
+        if stop == UNKNOWN:
+            break
+        starts[count], ends[count] = position, stop
+        position, count = stop, count + 1
+    starts[count] = position
+    return count

@@ -1,0 +1,181 @@
+"""Decimal text to the float that `float()` gives, bit for bit.
+
+Clinger (1990): a mantissa and a power of ten that are both exact floats round correctly in one operation.
+Eisel and Lemire (2021): otherwise a 128-bit power of five nearly always settles the rounding.
+"""
+
+import numpy as np
+
+from stream_linreg.arrays import Bytes
+from stream_linreg.decode.simd import (
+    byte_at,
+    equal_mask,
+    float_from_bits,
+    leading_zeros,
+    likely,
+    multiply_high,
+    range_mask,
+    trailing_zeros,
+    word_at,
+)
+from stream_linreg.jit import inline
+
+NOT_NUMBER, PARSED, TOO_HARD = range(3)
+PLUS, MINUS, ZERO, LETTER_E = b"+-0e"
+KEPT_DIGITS = 19  # as many as always fit 64 bits
+LEAST_POWER, GREATEST_POWER = -342, 308
+
+u64 = np.uint64
+
+
+def _power_of_five(exponent: int) -> tuple[int, int]:
+    """The leading 128 bits of 5^exponent, rounded down, as two words."""
+    power = 5 ** abs(exponent)
+    size = power.bit_length()
+    leading = (power << 128) >> size if exponent >= 0 else (1 << (size + 127)) // power
+    return divmod(leading, 1 << 64)
+
+
+FIVES = np.array([_power_of_five(q) for q in range(LEAST_POWER, GREATEST_POWER + 1)], np.uint64)
+TENS = np.array([float(10**i) for i in range(23)])
+SIGNED_TENS = np.stack([TENS[:9], -TENS[:9]], axis=1).ravel()
+WHOLE_TENS = np.array([10**i for i in range(9)], np.uint64)
+
+
+@inline
+def _digits_value(word: np.uint64, count: int) -> np.uint64:
+    """The number that the first `count` bytes of a word spell, for one to eight digits."""
+    word = (word << u64(64 - 8 * count)) & u64(0x0F0F0F0F0F0F0F0F)
+    word = ((word * u64(10 << 8 | 1)) >> u64(8)) & u64(0x00FF00FF00FF00FF)
+    word = ((word * u64(100 << 16 | 1)) >> u64(16)) & u64(0x0000FFFF0000FFFF)
+    return (word * u64(10000 << 32 | 1)) >> u64(32)
+
+
+@inline
+def short_number(data: Bytes, start: int, point: int) -> tuple[bool, int, float]:
+    """Whether a number of up to eight digits, as JSON would write it, starts here; its end and value.
+
+    Signs and lengths vary at random, so nothing here branches on them.
+    """
+    negative = np.int64(byte_at(data, start) == MINUS)
+    digits = range_mask(data, start, ZERO, 10) | negative
+    points = equal_mask(data, start, point)
+    size = trailing_zeros(~(digits | points))
+    whole = trailing_zeros(~digits) - negative
+    fraction_mask = ~digits & (~digits - 1)
+    has_point = np.int64(whole + negative < size)
+    count = size - negative - has_point
+    first = start + negative
+    if not likely(
+        (u64(count - 1) < u64(8))
+        & (whole > 0)
+        & (count - whole >= has_point)
+        & (trailing_zeros(fraction_mask) >= size)
+        & ((byte_at(data, first) != ZERO) | (whole == 1))
+    ):
+        return False, start, 0.0
+    after_point = u64(0xFFFFFFFFFFFFFF00) << u64(8 * whole - 8)
+    word = (word_at(data, first) & ~after_point) | (word_at(data, first + 1) & after_point)
+    mantissa = np.int64(_digits_value(word, count))
+    return True, start + size, mantissa / SIGNED_TENS[u64(2 * (count - whole) + negative)]
+
+
+@inline
+def _eisel_lemire(mantissa: np.uint64, exponent: int) -> np.uint64:
+    """The bits of mantissa × 10^exponent, or 0 if it is subnormal, infinite or too near a tie."""
+    shift = leading_zeros(mantissa)
+    mantissa <<= shift
+    row = u64(exponent - LEAST_POWER)
+    high, low = multiply_high(mantissa, FIVES[row, 0]), mantissa * FIVES[row, 0]
+    carried = multiply_high(mantissa, FIVES[row, 1])
+    low += carried
+    high += u64(low < carried)
+    # The true product exceeds (high, low) by less than two units of low.
+    top = high >> u64(63)
+    half = u64(0x200) << top
+    rest = high & (half + half - u64(1))
+    if ((rest == half) & (low == u64(0))) | ((rest == half - u64(1)) & (low >= u64(0xFFFFFFFFFFFFFFFE))):
+        return u64(0)
+    rounded = ((high >> (top + u64(9))) + u64(1)) >> u64(1)
+    power = ((217706 * exponent) >> 16) + 1086 + np.int64(top) - np.int64(shift)  # 217706 / 2^16 ≈ log₂ 10
+    if (power < 1) | (power > 2045):
+        return u64(0)
+    bits: np.uint64 = (u64(power - 1) << u64(52)) + rounded  # the hidden bit, or its carry, adds to the power
+    return bits
+
+
+@inline
+def _digit_run(data: Bytes, position: int, end: int) -> int:
+    while position < end:
+        run = trailing_zeros(~range_mask(data, position, ZERO, 10))
+        position += run
+        if run < 32:
+            break
+    return position if position < end else end
+
+
+@inline
+def _append_digits(data: Bytes, position: int, count: int, mantissa: np.uint64) -> np.uint64:
+    while count > 0:
+        step = count if count < 8 else 8
+        mantissa = mantissa * WHOLE_TENS[u64(step)] + _digits_value(word_at(data, position), step)
+        position, count = position + step, count - step
+    return mantissa
+
+
+@inline
+def _scaled(mantissa: np.uint64, exponent: int, truncated: bool) -> float:
+    """mantissa × 10^exponent, or −1 if only exact arithmetic can round it."""
+    if mantissa == u64(0):
+        return 0.0
+    if (mantissa <= u64(1 << 53)) & (exponent >= -22) & (exponent <= 22):
+        exact = float(np.int64(mantissa))
+        return float(exact / TENS[u64(-exponent)] if exponent < 0 else exact * TENS[u64(exponent)])
+    if (exponent < LEAST_POWER) | (exponent > GREATEST_POWER):
+        return -1.0
+    bits = _eisel_lemire(mantissa, exponent)
+    if bits == u64(0) or (truncated and bits != _eisel_lemire(mantissa + u64(1), exponent)):
+        return -1.0
+    return float(float_from_bits(bits))
+
+
+@inline
+def any_number(data: Bytes, start: int, end: int, point: int, strict: bool) -> tuple[int, float]:
+    """Read all of `data[start:end]`, which is not empty. `strict` allows only what JSON allows."""
+    sign = byte_at(data, start)
+    first = start + np.int64((sign == MINUS) | (sign == PLUS))
+    whole_end = _digit_run(data, first, end)
+    fraction = position = whole_end
+    if (position < end) & (byte_at(data, position) == point):
+        fraction += 1
+        position = _digit_run(data, fraction, end)
+    whole, places = whole_end - first, position - fraction
+    lax = (sign == PLUS) | (whole == 0) | ((fraction > whole_end) & (places == 0))
+    if (whole + places == 0) | (strict & (lax | ((whole > 1) & (byte_at(data, first) == ZERO)))):
+        return NOT_NUMBER, 0.0
+    exponent = 0
+    if position < end:
+        exponent_sign = byte_at(data, position + 1)
+        digits = position + 1 + np.int64((exponent_sign == MINUS) | (exponent_sign == PLUS))
+        if (
+            (byte_at(data, position) | 32 != LETTER_E)
+            | (digits >= end)
+            | (_digit_run(data, digits, end) < end)
+        ):
+            return NOT_NUMBER, 0.0
+        if end - digits > 8:
+            return TOO_HARD, 0.0
+        exponent = np.int64(_digits_value(word_at(data, digits), end - digits))
+        exponent = -exponent if exponent_sign == MINUS else exponent
+    exponent -= places
+    if whole + places > KEPT_DIGITS:  # leading zeros must not use up the digits that are kept
+        while whole > 0 and byte_at(data, first) == ZERO:
+            first, whole = first + 1, whole - 1
+        while whole == 0 and places > 0 and byte_at(data, fraction) == ZERO:
+            fraction, places = fraction + 1, places - 1
+    kept = whole if whole < KEPT_DIGITS else KEPT_DIGITS
+    kept_places = places if places < KEPT_DIGITS - kept else KEPT_DIGITS - kept
+    mantissa = _append_digits(data, fraction, kept_places, _append_digits(data, first, kept, u64(0)))
+    dropped = whole + places - kept - kept_places
+    value = _scaled(mantissa, exponent + dropped, dropped > 0)
+    return TOO_HARD if value < 0 else PARSED, value * (1 - 2 * np.int64(sign == MINUS))

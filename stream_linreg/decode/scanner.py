@@ -1,0 +1,187 @@
+"""The layout scanner: compares known literals and converts the values between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints
+from stream_linreg.decode.framing import CR, LF, NO_QUOTING, line_end
+from stream_linreg.decode.layout import END, ID, TARGET, Tables, bucket_at, key_size
+from stream_linreg.decode.numbers import short_number
+from stream_linreg.decode.simd import byte_at, float_from_bits, likely, same_bytes, word_at
+from stream_linreg.decode.slots import ABSENT, NUMBER, TEXT, UNSURE, Syntax, read_slot
+from stream_linreg.jit import inline, kernel
+from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
+
+# Entries of `Output.progress`.
+POSITION, EVENTS, SPILLED, TARGETS = range(4)
+BYTE_ORDER_MARK = 0xBFBBEF
+
+u64 = np.uint64
+
+
+class Output(NamedTuple):
+    """Room for the most events and cells that the input could hold."""
+
+    progress: Ints
+    record_starts: Ints  # given for separate records, and filled in for lines
+    record_ends: Ints
+    starts: Ints
+    y: Floats
+    id_starts: Ints
+    id_ends: Ints
+    misses: Ints  # the events of the latest call that are left to the library, without cells
+    values: Floats
+    keys: Indices
+    id_is_number: Flags
+    spill: Bytes  # text with its escapes undone
+
+
+@inline
+def _at_end(data: Bytes, position: int, limit: int, newline: int) -> bool:
+    byte = byte_at(data, position)
+    line_break = (byte == newline) | (
+        (byte == CR) & (position + 1 < limit) & (byte_at(data, position + 1) == LF)
+    )
+    return bool((position == limit) | (line_break & (newline >= 0)))
+
+
+@inline
+def _scan_event(
+    data: Bytes,
+    position: int,
+    limit: int,
+    newline: int,
+    tables: Tables,
+    syntax: Syntax,
+    out: Output,
+    event: int,
+) -> int:
+    """Fill in one event and give where it ends, or −1 if it needs the library."""
+    nodes, stamps, rules = tables.nodes, tables.stamps, syntax.rules[0]
+    stamp = stamps[0] = stamps[0] + 1
+    point = np.int64(rules.bare_point)
+    first_cell = cell = out.starts[u64(event)]
+    spilled = out.progress[SPILLED]
+    fields = absent = targets = 0
+    previous = nodes[0]
+    index, searches = np.int64(previous.successor), 0
+    while True:
+        node = nodes[u64(index)]
+        start = position + node.size
+        kind, after, value, text_start, text_end = UNSURE, start, 0.0, start, start
+        if likely(start <= limit) and likely(
+            same_bytes(data, position, tables.literals, node.text, node.size)
+        ):
+            if likely(node.role != END):
+                is_short, after, value = short_number(data, start, point)
+                kind, text_end = NUMBER, after
+                plain = (rules.ends_number[u64(byte_at(data, after))] != 0) & (node.role != ID)
+                if not likely(is_short & plain & (after <= limit)):
+                    kind, after, value, text_start, text_end = read_slot(
+                        data, start, limit, syntax, node.role == ID, out.spill, spilled
+                    )
+            elif _at_end(data, start, limit, newline):
+                kind = ABSENT
+
+        if not likely(kind != UNSURE):
+            # After the likely successor, try the steps filed under the key that is here, then those with none.
+            index = np.int64(node.chain) if searches else 0
+            while index == 0 or nodes[u64(index)].before != previous.after:
+                if index:
+                    index = np.int64(nodes[u64(index)].chain)
+                elif searches == 2:
+                    return -1
+                else:
+                    size = 0 if searches else key_size(data, position)
+                    index = np.int64(tables.buckets[bucket_at(data, position, size, previous.after)])
+                    searches += 1
+            continue
+
+        if not likely((searches | node.opened | node.drops) == 0):
+            previous.successor, searches = index, 0
+            cell = first_cell if node.drops else cell
+            entry = np.int64(node.opened)
+            while tables.opened[u64(entry)]:
+                if stamps[u64(tables.opened[u64(entry)])] == stamp:
+                    return -1
+                stamps[u64(tables.opened[u64(entry)])] = stamp
+                entry += 1
+        if node.claim:
+            if not likely(stamps[u64(node.claim)] != stamp):
+                return -1
+            stamps[u64(node.claim)] = stamp
+
+        if likely((kind == NUMBER) & (node.role >= 0)):
+            out.keys[u64(cell)], out.values[u64(cell)] = node.role, value
+            cell += 1
+        elif node.role == END:
+            if (fields > MAX_FIELDS) | ((absent == fields) & (not rules.json)):  # an empty row is no event
+                return -1
+            out.starts[u64(event + 1)] = cell
+            out.progress[SPILLED] = spilled
+            out.progress[TARGETS] |= targets
+            return int(start)
+        else:
+            absent += np.int64(kind == ABSENT)
+            spilled = text_end - len(data) if text_end > len(data) else spilled
+            if node.role == TARGET:
+                if kind == TEXT:
+                    return -1
+                out.y[u64(event)], targets = value if kind == NUMBER else np.nan, 1
+            elif (node.role == ID) & (kind != ABSENT):
+                out.id_starts[u64(event)], out.id_ends[u64(event)] = text_start, text_end
+                out.id_is_number[u64(event)] = kind == NUMBER
+            elif (node.role >= 0) & (kind == TEXT):
+                out.keys[u64(cell)] = ~node.role
+                out.values[u64(cell)] = float_from_bits(text_start << 32 | text_end - text_start)
+                cell += 1
+        fields += 1
+        position, previous, index = after, node, np.int64(node.successor)
+
+
+@inline
+def _clear(out: Output, event: int) -> None:
+    out.y[u64(event)] = np.nan
+    if len(out.id_starts):
+        out.id_starts[u64(event)] = out.id_ends[u64(event)] = -1
+        out.id_is_number[u64(event)] = False
+
+
+@kernel
+def scan(
+    data: Bytes, end: int, lines: bool, tables: Tables, syntax: Syntax, out: Output, patience: int
+) -> int:
+    """Go on from `out.progress` until `patience` events have missed, and give how many did.
+
+    With `lines`, events are the lines of `data` up to `end`; otherwise the first `end` records of `out`.
+    """
+    rules = syntax.rules[0]
+    newline = np.int64(rules.newline) if lines else -1
+    delimiter = NO_QUOTING if rules.json else np.int64(rules.stops[0])
+    position, event, missed = out.progress[POSITION], out.progress[EVENTS], 0
+    while (position if lines else event) < end and missed < patience:
+        limit = end
+        if not lines:
+            position, limit = out.record_starts[u64(event)], out.record_ends[u64(event)]
+        elif _at_end(data, position, end, newline):
+            position += 1
+            continue
+        _clear(out, event)
+        stop = -1
+        if position >= 0 and word_at(data, position) & u64(0xFFFFFF) != u64(BYTE_ORDER_MARK):
+            stop = _scan_event(data, position, limit, newline, tables, syntax, out, event)
+        if (stop < 0) | (stop - position > MAX_EVENT_BYTES):
+            _clear(out, event)
+            out.starts[u64(event + 1)] = out.starts[u64(event)]
+            out.misses[u64(missed)] = event
+            missed += 1
+            if lines:
+                stop = line_end(data, position, end, delimiter, newline, True)
+                stop -= np.int64((stop < end) & (stop > position) & (byte_at(data, max(stop - 1, 0)) == CR))
+        if lines:
+            out.record_starts[u64(event)], out.record_ends[u64(event)] = position, stop
+            position = stop + 1
+        event += 1
+    out.progress[POSITION], out.progress[EVENTS] = position, event
+    return missed

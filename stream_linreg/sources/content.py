@@ -1,0 +1,146 @@
+"""An input's content as UTF-8 bytes, from a file or a pipe, compressed or not."""
+
+import codecs
+import fcntl
+import os
+import select
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from stream_linreg.errors import InputError
+
+READ_BYTES = 1 << 20
+LINGER = 0.002  # seconds for which a read from a pipe gathers more, since small blocks are costly
+GZIP = b"\x1f\x8b"
+
+
+class Stopped(Exception):
+    """The source was told to read no more."""
+
+
+class StopSignal:
+    """Wakes a reader that waits on a pipe. Safe to set from a signal handler."""
+
+    def __init__(self) -> None:
+        self.is_set = self.closed = False
+        self.fd, self._writer = os.pipe()
+
+    def set(self) -> None:
+        if not self.is_set:
+            self.is_set = True
+            os.write(self._writer, b"!")
+
+    def close(self) -> None:
+        self.closed = True
+        os.close(self.fd)
+        os.close(self._writer)
+
+
+class RawInput:
+    """Reads a descriptor. With `from_start` it keeps an offset of its own, so that several can share a file."""
+
+    def __init__(self, fd: int, stop: StopSignal, from_start: bool) -> None:
+        self.offset = 0
+        self.live = not stat.S_ISREG(os.fstat(fd).st_mode)
+        self._fd, self._stop, self._from_start = fd, stop, from_start
+        self._ended = False
+        self._poll = select.poll()
+        self._poll.register(fd, select.POLLIN)
+        self._poll.register(stop.fd, select.POLLIN)
+        if self.live and hasattr(fcntl, "F_SETPIPE_SZ"):
+            with suppress(OSError):  # not a pipe, or over the user's quota
+                fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, READ_BYTES)
+
+    def readinto(self, view: memoryview) -> int:
+        """Wait for some bytes, and give their count; 0 at the end."""
+        size, deadline = 0, None
+        while size < len(view) and not self._ended:
+            wait = None if deadline is None else 1000 * (deadline - time.monotonic())
+            if wait is not None and wait <= 0 or (self.live and not self._poll.poll(wait)):
+                break
+            if self._stop.is_set:
+                if size:
+                    break
+                raise Stopped
+            with suppress(BlockingIOError):
+                rest = [view[size:]]
+                count = (
+                    os.preadv(self._fd, rest, self.offset) if self._from_start else os.readv(self._fd, rest)
+                )
+                size, self.offset, self._ended = size + count, self.offset + count, count == 0
+                deadline = deadline or time.monotonic() + LINGER
+        return size
+
+    def read(self, size: int) -> bytes:
+        buffer = memoryview(bytearray(size))
+        return bytes(buffer[: self.readinto(buffer)])
+
+
+def _chunks(first: bytes, raw: RawInput) -> Iterator[bytes]:
+    yield first
+    buffer = memoryview(bytearray(READ_BYTES // 4))
+    while size := raw.readinto(buffer):
+        yield bytes(buffer[:size])
+
+
+def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    from isal import isal_zlib
+
+    member = None
+    for chunk in chunks:
+        more = False
+        while more or (chunk := chunk if member else chunk.lstrip(b"\0")):  # tapes pad with zeros
+            member = member or isal_zlib.decompressobj(wbits=31)
+            try:
+                content = member.decompress(chunk, READ_BYTES)
+            except isal_zlib.error as error:
+                raise InputError(f"the gzip data is damaged ({error})") from None
+            yield content
+            chunk, more = member.unconsumed_tail, len(content) == READ_BYTES
+            if member.eof:
+                chunk, more, member = member.unused_data, False, None
+    if member:
+        raise InputError("the gzip data is truncated; every whole event before the cut was read")
+
+
+def _transcoded(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    # Bytes that the encoding does not allow become invalid UTF-8, which rejects only their event.
+    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+    try:
+        for chunk in chunks:
+            yield decoder.decode(chunk).encode(errors="surrogatepass")
+        yield decoder.decode(b"", final=True).encode(errors="surrogatepass")
+    except UnicodeError as error:
+        raise InputError(f"the text is not in --encoding {encoding}: {error}") from None
+
+
+class Content:
+    """Plain UTF-8 goes straight from the descriptor into the caller's buffer."""
+
+    def __init__(self, raw: RawInput, encoding: str) -> None:
+        self._raw = raw
+        first = raw.read(1)
+        if first == GZIP[:1]:
+            first += raw.read(1)
+        self._pending = memoryview(b"")
+        self._chunks: Iterator[bytes] | None = None
+        if first == GZIP:
+            self._chunks = _inflated(_chunks(first, raw))
+        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+            self._chunks = _transcoded(self._chunks or _chunks(first, raw), encoding)
+        if self._chunks is None:
+            self._pending = memoryview(first)
+
+    def readinto(self, view: memoryview) -> int:
+        while not self._pending:
+            if self._chunks is None:
+                return self._raw.readinto(view)
+            chunk = next(self._chunks, None)
+            if chunk is None:
+                return 0
+            self._pending = memoryview(chunk)
+        size = min(len(view), len(self._pending))
+        view[:size], self._pending = self._pending[:size], self._pending[size:]
+        return size

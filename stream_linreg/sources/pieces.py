@@ -1,0 +1,172 @@
+"""Cuts one input into pieces of whole records, each of which decodes by itself."""
+
+import codecs
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_linreg.arrays import Bytes, Ints
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.decode.decimal_mark import DecimalSearch
+from stream_linreg.decode.decoder import OVERSIZE_SAMPLE
+from stream_linreg.decode.dialect import Dialect
+from stream_linreg.decode.framing import LF, NO_QUOTING, UNKNOWN, find_objects, lines_end, skim_object
+from stream_linreg.decode.sniff import LongFirstLine, Opening, Sniffer, Undecided
+from stream_linreg.errors import InputError
+from stream_linreg.limits import MAX_EVENT_BYTES
+from stream_linreg.sources.window import Window
+
+log = logging.getLogger("stream_linreg")
+
+OBJECTS_A_PIECE = 1 << 16
+_UNREADABLE = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "this is UTF-32 text: add --encoding utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "this is UTF-16 text: add --encoding utf-16",
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "this is a workbook or a zip archive: save or unpack it as CSV",
+    (b"PAR1\x15", b"ARROW1\0", b"Obj\x01"): "this is Parquet, Arrow or Avro: convert it to CSV or JSON Lines",
+    (
+        b"BZh91AY",
+        b"\xfd7zXZ",
+        b"\x28\xb5\x2f\xfd",
+    ): "only gzip is unpacked: pipe this through its own program",
+}
+
+
+class Piece(NamedTuple):
+    dialect: Dialect
+    data: Bytes  # padded
+    size: int
+    objects: tuple[Ints, Ints] | None = None  # starts and ends, where events are not lines
+
+
+class Oversize(NamedTuple):
+    """An event that was too long to keep."""
+
+    sample: bytes
+
+
+class Cutter:
+    """Making one waits until the input has shown how it is written, and leaves `window` at its first event."""
+
+    def __init__(self, window: Window, name: str, live: bool, model: ModelSettings, settings: InputSettings):
+        self._window = window
+        self._long_first_lines: list[Oversize] = []
+        opening = self._sniff(live, model, settings)
+        self.dialect = opening.dialect
+        self._delimiter = ord(self.dialect.delimiter) if self.dialect.format == "csv" else NO_QUOTING
+        self._newline = ord(self.dialect.newline)
+        if opening.title_lines:
+            log.info("%s: skipped %d line(s) above the header", name, opening.title_lines)
+        line = 1 + len(self._long_first_lines) + int((window.view()[: opening.start] == self._newline).sum())
+        window.consume(opening.start)
+        self.start = window.offset
+        self._search = DecimalSearch(model, self.dialect, live, line)
+        while not live and not self._search.done:
+            self._search_on()
+            if not self._search.done:
+                window.fill()
+        if self._search.done:
+            self.dialect = self._search.verdict()
+
+    def _sniff(self, live: bool, model: ModelSettings, settings: InputSettings) -> Opening:
+        window = self._window
+        while True:
+            window.fill()
+            data, size = window.view(), len(window)
+            first = data[: min(size, 8)].tobytes()
+            for signatures, problem in _UNREADABLE.items():
+                if size >= 4 and first.startswith(signatures):
+                    raise InputError(problem)
+            if window.interruption and LF in data[:size]:
+                size = lines_end(data, 0, size, NO_QUOTING, LF, False, False)
+            try:
+                return Sniffer(data, size, window.ended, live, model.target, settings).opening()
+            except Undecided:
+                pass
+            except LongFirstLine:
+                self._long_first_lines += self._skip_line(LF)
+
+    def pieces(self) -> Iterator[Piece | Oversize]:
+        """When one is given, the window has consumed just the bytes up to its end."""
+        if self._window.offset == self.start:
+            yield from self._long_first_lines
+        yield from self._objects() if self.dialect.format == "json" else self._lines()
+
+    def _whole_lines(self) -> int:
+        window = self._window
+        return lines_end(
+            window.view(), 0, len(window), self._delimiter, self._newline, window.complete, False
+        )
+
+    def _search_on(self) -> None:
+        window, search, size = self._window, self._search, self._whole_lines()
+        final = window.ended or len(window) - size > MAX_EVENT_BYTES + 1
+        search.feed(window.view(), self.start + search.searched - window.offset, size, final)
+
+    def _take(self, size: int, objects: tuple[Ints, Ints] | None = None) -> Iterator[Piece]:
+        if size > 0:
+            data = self._window.view(size)
+            self._window.consume(size)
+            yield Piece(self.dialect, data, size, objects)
+
+    def _lines(self) -> Iterator[Piece | Oversize]:
+        window, search = self._window, self._search
+        while True:
+            if not search.done:
+                self._search_on()
+                yield from self._take(self.start + search.safe - window.offset)
+                if search.done:
+                    self.dialect = search.verdict()
+            if search.done:
+                yield from self._take(self._whole_lines())
+                if len(window) > MAX_EVENT_BYTES + 1:
+                    yield from self._skip_line(self._newline)
+                    continue
+            if window.ended:
+                return
+            window.fill()
+
+    def _skip_line(self, newline: int) -> Iterator[Oversize]:
+        window = self._window
+        oversize = Oversize(window.peek(OVERSIZE_SAMPLE))
+        while not (size := lines_end(window.view(), 0, len(window), NO_QUOTING, newline, False, True)):
+            window.consume(len(window))
+            if not window.fill():
+                break
+        window.consume(size)
+        if size or window.complete:
+            yield oversize
+
+    def _objects(self) -> Iterator[Piece | Oversize]:
+        window, state = self._window, np.zeros(5, np.int64)
+        while True:
+            starts, ends = np.empty((2, min(len(window) + 2, OBJECTS_A_PIECE)), np.int64)
+            count = find_objects(window.view(), 0, len(window), starts, ends, state)
+            rest = int(starts[count])
+            if count:
+                yield from self._take(int(ends[count - 1]), (starts[:count], ends[:count]))
+            elif len(window) - rest > MAX_EVENT_BYTES:
+                window.consume(rest)
+                yield from self._skip_object(state)
+            elif window.ended:
+                if window.complete and rest < len(window):
+                    yield from self._take(len(window), (np.array([rest]), np.array([len(window)])))
+                return
+            else:
+                window.consume(rest)
+                window.fill()
+
+    def _skip_object(self, state: Ints) -> Iterator[Oversize]:
+        window = self._window
+        oversize = Oversize(window.peek(OVERSIZE_SAMPLE))
+        state[:] = 0
+        while (size := skim_object(window.view(), 0, len(window), state)) == UNKNOWN:
+            window.consume(len(window))
+            if not window.fill():
+                break
+        window.consume(max(size, 0))
+        if size != UNKNOWN or window.complete:
+            yield oversize

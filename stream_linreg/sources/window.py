@@ -1,0 +1,74 @@
+"""The bytes of an input that have been read and not yet handed on."""
+
+import numpy as np
+import xxhash
+
+from stream_linreg.arrays import PADDING, Bytes
+from stream_linreg.decode.buffers import BufferPool
+from stream_linreg.errors import InputError
+from stream_linreg.sources.content import READ_BYTES, Content, Stopped
+
+TAIL_BYTES = 256
+
+
+class Window:
+    """Bytes are only ever appended to a buffer, so views of it stay valid for as long as they are held."""
+
+    def __init__(self, content: Content, pool: BufferPool, hashed: bool) -> None:
+        self._content, self._pool = content, pool
+        self._buffer = np.zeros(PADDING, np.uint8)
+        self._start = self._end = 0
+        self.offset = 0  # bytes consumed
+        self.hasher = xxhash.xxh3_64() if hashed else None  # of those, like the next
+        self.tail = b""
+        self.ended = False
+        # Why it ended early. The bytes after the last line break are then no event.
+        self.interruption: Exception | None = None
+
+    def __len__(self) -> int:
+        return self._end - self._start
+
+    @property
+    def complete(self) -> bool:
+        return self.ended and self.interruption is None
+
+    def view(self, size: int | None = None) -> Bytes:
+        """The first `size` bytes, or all, and their padding."""
+        return self._buffer[self._start : (self._end if size is None else self._start + size) + PADDING]
+
+    def fill(self) -> bool:
+        """Wait for more bytes. False if there are none."""
+        if self.ended:
+            return False
+        size = len(self)
+        if len(self._buffer) - self._end < READ_BYTES // 4:
+            buffer = self._pool.take((2 * size // READ_BYTES + 1) * READ_BYTES)
+            buffer[:size] = self._buffer[self._start : self._end]
+            self._buffer, self._start, self._end = buffer, 0, size
+        try:
+            count = self._content.readinto(self._buffer.data[self._end : -PADDING][:READ_BYTES])
+        except (Stopped, InputError, OSError) as error:
+            count, self.interruption = 0, error
+        self._end += count
+        self.ended = count == 0
+        return not self.ended
+
+    def consume(self, size: int) -> None:
+        if self.hasher is not None:
+            part = self._buffer.data[self._start : self._start + size]
+            self.hasher.update(part)
+            self.tail = (self.tail + part[-TAIL_BYTES:])[-TAIL_BYTES:]
+        self._start += size
+        self.offset += size
+
+    def skip_to(self, offset: int) -> bool:
+        """Consume up to an offset. False if the input ends before it."""
+        while self.offset < offset and (len(self) or self.fill()):
+            self.consume(min(len(self), offset - self.offset))
+        return self.offset >= offset
+
+    def peek(self, size: int) -> bytes:
+        """The next bytes; fewer only at the end."""
+        while len(self) < size and self.fill():
+            pass
+        return self._buffer[self._start : min(self._end, self._start + size)].tobytes()
