@@ -93,7 +93,8 @@ def _require_known(name: str, known: Iterable[str], complaint: str, value: Any) 
     if "password" in name.lower():
         raise SettingsError(f"{complaint}; secrets go in {' or '.join(SECRET_VARIABLES)}, or a file")
     bare = {candidate.removeprefix(PREFIX): candidate for candidate in known}
-    if close := difflib.get_close_matches(name.removeprefix(PREFIX), bare, n=1):
-        raise SettingsError(f"{complaint}; did you mean {bare[close[0]]}?")
-    hint = "keys go at the top level, outside any table" if isinstance(value, dict) else "see --help"
+    close = difflib.get_close_matches(name.removeprefix(PREFIX), bare, n=1)
+    hint = f"did you mean {bare[close[0]]}?" if close else "see --help."
+    if isinstance(value, dict):
+        hint += " Settings go at the top level, outside any table."
     raise SettingsError(f"{complaint}; {hint}")

@@ -17,6 +17,7 @@ from stream_linreg.config.loader import Given
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.config.run import RunSettings
 from stream_linreg.daemon.loop import KEY_AS_ID, Daemon, Job
+from stream_linreg.daemon.saved import restore
 from stream_linreg.daemon.signals import Stop
 from stream_linreg.engine import Engine
 from stream_linreg.errors import SettingsError
@@ -29,12 +30,6 @@ from stream_linreg.sources.contract import Position, Source
 log = logging.getLogger("stream_linreg")
 
 OpenSource = Callable[[ModelSettings, Position], Source]
-
-
-def restore(checkpoint: Checkpoint, given: Given) -> tuple[Engine, ModelSettings]:
-    """The saved engine, under its saved settings except for those that the user gave."""
-    settings = given.load(ModelSettings, checkpoint.state.meta["settings"])
-    return Engine.restore(checkpoint.state, settings), settings
 
 
 @contextmanager
@@ -136,5 +131,8 @@ def _open_sinks(
 
         for number, sink in enumerate(open_topic_sinks(kafka)):
             sinks[f"topic {number}"] = stack.enter_context(closing(sink))
-    sinks["log"] = LoggedRejects(kafka.rejects_topic or paths.get(REJECTS.name))
+    kept_in = kafka.rejects_topic or paths.get(REJECTS.name)
+    sinks["log"] = LoggedRejects(
+        f"go to {kept_in}" if kept_in else "are only counted; --rejects FILE keeps them"
+    )
     return sinks

@@ -76,7 +76,7 @@ class Daemon:
         self._timers.append(_Timer(seconds, action, time.monotonic() + seconds))
 
     def run(self) -> None:
-        """Until the input ends or a stop is asked for. After an error only the source's leaves a checkpoint."""
+        """Until the input ends or a stop is asked for. Of all errors, only the input's is saved up to."""
         source, stopping = self.job.source, False
         while not source.finished:
             if self._stop.requested and not stopping:

@@ -1,6 +1,7 @@
 """Fails a run whose input, as a whole, has nothing to learn from."""
 
 import time
+from collections.abc import Collection
 
 from stream_linreg.arrays import Outcome
 from stream_linreg.errors import InputError
@@ -14,7 +15,7 @@ PATIENCE_REJECTED = 1000
 _FIELDS_SHOWN = 40
 
 
-def list_fields(names: dict[str, None]) -> str:
+def list_fields(names: Collection[str]) -> str:
     more = f" and {len(names) - _FIELDS_SHOWN} more" if len(names) > _FIELDS_SHOWN else ""
     return ", ".join(list(names)[:_FIELDS_SHOWN]) + more or "none"
 

@@ -169,9 +169,13 @@ class FileSink(StreamSink):
         return os.fstat(self._file.fileno()).st_size
 
 
+def open_stdout(kind: Kind) -> StreamSink:
+    return StreamSink(kind, FileIO(1, "w", closefd=False))
+
+
 def open_lines(kind: Kind, path: str, start: Start, limit: int | None = None) -> StreamSink:
     if path == "-":
-        return StreamSink(kind, FileIO(1, "w", closefd=False))
+        return open_stdout(kind)
     if os.path.exists(path) and not os.path.isfile(path):
         return StreamSink(kind, FileIO(path, "w"))
     return FileSink(kind, path, start, limit)

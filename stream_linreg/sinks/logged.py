@@ -15,26 +15,24 @@ _EXCERPT_BYTES = 120
 
 
 class LoggedRejects:
-    def __init__(self, kept_in: str | None) -> None:
-        self._kept_in = kept_in
-        self._count = 0
+    def __init__(self, fate: str) -> None:
+        """`fate` ends the sentence "further rejected events ..."."""
+        self._fate = fate
+        self.count = 0
 
     def write(self, batch: Batch, outcome: Outcome) -> None:
-        if not outcome.rejects or self._count > SHOWN:
+        before, self.count = self.count, self.count + len(outcome.rejects)
+        if not outcome.rejects or before > SHOWN:
             return
-        for event in heapq.nsmallest(SHOWN - self._count, outcome.rejects):
+        for event in heapq.nsmallest(SHOWN - before, outcome.rejects):
             original = batch.block.originals.at(event) if batch.block.originals else None
             excerpt = f": {original[:_EXCERPT_BYTES].decode(errors='backslashreplace')}" if original else ""
             place = place_of(batch.places, event)
             log.warning(
                 "rejected event %s of %s (%s)%s", place, batch.origin, outcome.rejects[event], excerpt
             )
-        self._count += len(outcome.rejects)
-        if self._count > SHOWN:
-            fate = (
-                f"go to {self._kept_in}" if self._kept_in else "are only counted; --rejects FILE keeps them"
-            )
-            log.warning("further rejected events %s", fate)
+        if self.count > SHOWN:
+            log.warning("further rejected events %s", self._fate)
 
     def sync(self) -> dict[str, Any]:
         return {}

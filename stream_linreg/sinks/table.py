@@ -63,7 +63,7 @@ def text(content: object, style: str = "") -> Text:
 
 
 def new_table(*headings: str) -> Table:
-    return Table(*map(text, headings), box=box.SIMPLE_HEAD, header_style="bold")
+    return Table(*headings, box=box.SIMPLE_HEAD, header_style="bold")
 
 
 def counts(report: Report) -> Text:

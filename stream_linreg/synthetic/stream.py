@@ -1,4 +1,4 @@
-"""Events y = intercept + Σ slope·x + noise, as text. The same seed gives the same bytes however they are read.
+"""Events y = intercept + Σ slope·x + noise, as text. One seed gives the same bytes however they are read.
 
 Each x is one of a few thousand normal quantiles, whose text is prepared once: a value costs one store.
 """

@@ -1,0 +1,49 @@
+"""`stream-linreg predict`"""
+
+import logging
+import signal
+from contextlib import ExitStack, closing, suppress
+
+from stream_linreg.cli.logs import announce_compiling
+from stream_linreg.cli.options import Files, pick, with_settings
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.loader import Given
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.config.run import RunSettings
+from stream_linreg.errors import StreamLinregError
+
+log = logging.getLogger("stream_linreg")
+
+
+@with_settings(
+    pick(RunSettings, "state", "from_checkpoint", "serve", "log_json"),
+    pick(ModelSettings, "id", "rename", "missing", "interval"),
+    pick(InputSettings, "format", "columns", "encoding", "delimiter", "decimal"),
+)
+def predict(given: Given, files: Files = None) -> None:
+    """Write a saved model's predictions to stdout. Learns nothing."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    announce_compiling()
+    from stream_linreg.daemon.predicting import predictions
+    from stream_linreg.daemon.saved import load_saved
+    from stream_linreg.sinks.files import PREDICTIONS, open_stdout, require_distinct
+    from stream_linreg.sinks.logged import LoggedRejects
+    from stream_linreg.sources.files import FileSource
+
+    saved, inputs = load_saved(given), files or ["-"]
+    if not saved.engine.learned:
+        raise StreamLinregError(f"the model in {saved.folder.path} has learned no event yet")
+    require_distinct(inputs, {PREDICTIONS.name: "-"})
+    predictor = saved.engine.predictor(given.load(RunSettings).serve or "best")
+    log.info("Predicting with the %s model of checkpoint %d.", predictor.name, saved.number)
+
+    with ExitStack() as stack, suppress(BrokenPipeError):
+        source = stack.enter_context(
+            closing(FileSource(inputs, saved.settings, given.load(InputSettings), {}))
+        )
+        out, rejects = open_stdout(PREDICTIONS), LoggedRejects("get no prediction")
+        for batch, outcome in predictions(predictor, source, saved.settings.rename):
+            out.write(batch, outcome)
+            rejects.write(batch, outcome)
+        if rejects.count:
+            log.warning("rejected events, which have no prediction: %s", f"{rejects.count:,}")

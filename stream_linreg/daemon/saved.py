@@ -1,0 +1,35 @@
+"""A saved model, brought back to life."""
+
+from typing import NamedTuple
+
+from stream_linreg.checkpoint.folder import StateFolder
+from stream_linreg.checkpoint.format import Checkpoint
+from stream_linreg.config.loader import Given
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.config.run import RunSettings
+from stream_linreg.engine import Engine
+from stream_linreg.errors import SettingsError
+
+
+class Saved(NamedTuple):
+    folder: StateFolder
+    number: int
+    checkpoint: Checkpoint
+    engine: Engine
+    settings: ModelSettings
+
+
+def restore(checkpoint: Checkpoint, given: Given) -> tuple[Engine, ModelSettings]:
+    """The saved engine, under its saved settings except for those that the user gave."""
+    settings = given.load(ModelSettings, checkpoint.state.meta["settings"])
+    return Engine.restore(checkpoint.state, settings), settings
+
+
+def load_saved(given: Given) -> Saved:
+    """The model that --state and --from-checkpoint name, for a command that only reads it."""
+    run = given.load(RunSettings)
+    if run.state is None:
+        raise SettingsError("--state DIR is needed: the folder that `run --state` wrote")
+    folder = StateFolder(run.state)
+    number, checkpoint = folder.load(run.from_checkpoint)
+    return Saved(folder, number, checkpoint, *restore(checkpoint, given))

@@ -1,0 +1,101 @@
+"""The daemon in this process, on a real pipe, with its timers shortened."""
+
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from stream_linreg.checkpoint.folder import StateFolder
+from stream_linreg.config.loader import Given
+from stream_linreg.daemon import loop, usable
+from stream_linreg.daemon.assemble import open_daemon
+from stream_linreg.daemon.signals import Stop
+from stream_linreg.errors import InputError, StreamLinregError
+from tests.support.cli import events, newest_checkpoint, read_lines
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@contextmanager
+def on_open_pipe(text, **settings):
+    """A daemon that has `text` to read, and then waits for more. Also gives its Stop."""
+    read_end, write_end = os.pipe()
+    os.write(write_end, text.encode())
+    stop = Stop()
+    try:
+        with open_daemon(Given({"state": "s", **settings}), [f"/dev/fd/{read_end}"], stop) as daemon:
+            daemon.every(120, lambda: pytest.fail("the daemon never stopped"))
+            yield daemon, stop
+    finally:
+        os.close(read_end)
+        os.close(write_end)
+
+
+def stop_when(daemon, stop, condition):
+    daemon.every(0.005, lambda: setattr(stop, "requested", stop.requested or bool(condition())))
+    daemon.run()
+
+
+def test_a_slow_stream_is_refitted_on_the_timer_and_saved(monkeypatch):
+    monkeypatch.setattr(loop, "REFIT_SECONDS", 0.02)
+    with on_open_pipe(events(333), checkpoint_every=0.01) as (daemon, stop):
+
+        def refitted_and_saved():
+            ridge = daemon.report()["models"]["ridge"]
+            return ridge.get("rows") == 333 and not daemon.changed
+
+        stop_when(daemon, stop, refitted_and_saved)
+    assert newest_checkpoint("s").learned == 333
+
+
+@pytest.mark.parametrize(
+    ("line", "count", "message"),
+    [('{"a":1,"price":2}\n', 20, "Fields seen: a, price"), ('{"y":"high"}\n', 1000, "were rejected")],
+)
+def test_a_new_model_gives_up_on_an_endless_useless_stream(monkeypatch, line, count, message):
+    monkeypatch.setattr(usable, "PATIENCE_SECONDS", 0)
+    with (
+        on_open_pipe(line * count, checkpoint_every=0.01) as (daemon, _),
+        pytest.raises(InputError, match=message),
+    ):
+        daemon.run()
+    assert newest_checkpoint("s") is None
+
+
+def test_a_trained_model_serves_unlabelled_events_without_end(monkeypatch):
+    monkeypatch.setattr(usable, "PATIENCE_SECONDS", 0)
+    with on_open_pipe(events(50)) as (daemon, stop):
+        stop_when(daemon, stop, lambda: daemon.job.engine.events == 50)
+    with on_open_pipe('{"a":1,"b":2}\n' * 20, checkpoint_every=1.1) as (daemon, stop):
+        stop_when(daemon, stop, lambda: newest_checkpoint("s").events == 70)
+    assert newest_checkpoint("s").learned == 50
+
+
+@pytest.mark.parametrize(("step", "saved"), [("outputs", False), ("store", False), ("source", True)])
+def test_a_failure_at_any_commit_step_loses_and_repeats_nothing(monkeypatch, step, saved):
+    def fail(*_):
+        raise StreamLinregError("injected")
+
+    Path("in").write_text(events(200))
+    given, told = Given({"state": "s", "predictions": "p"}), []
+    with open_daemon(given, ["in"], Stop()) as daemon, pytest.raises(StreamLinregError, match="injected"):
+        job = daemon.job
+        monkeypatch.setattr(job.source, "committed", told.append)
+        steps = {
+            "outputs": (job.sinks["predictions"], "sync"),
+            "store": (job.store, "save"),
+            "source": (job.source, "committed"),
+        }
+        monkeypatch.setattr(*steps[step], fail)
+        daemon.run()
+    assert (newest_checkpoint("s") is not None, told) == (saved, [])
+
+    with open_daemon(given, ["in"], Stop()) as daemon:
+        daemon.run()
+    assert StateFolder("s").load().checkpoint.summary.learned == 200
+    assert StateFolder("s").model.exists()
+    assert [line["at"] for line in read_lines("p")] == list(range(1, 201))

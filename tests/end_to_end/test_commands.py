@@ -1,0 +1,67 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from stream_linreg.cli import COMMANDS
+from tests.support.cli import cli, events, finish, snapshot
+
+
+@pytest.fixture(scope="module")
+def state(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("state")
+    cli("run", "--state", folder, input=events(3000))
+    return folder
+
+
+@pytest.mark.parametrize("command", [(), *((name,) for name in COMMANDS)], ids=str)
+def test_help_loads_no_heavy_library(command):
+    done = cli(*command, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "Usage" in done.stdout and "typer" in imported
+    assert not imported & {"numba", "numpy", "scipy", "river", "kafka"}
+
+
+def test_predict_agrees_with_model_json_and_changes_nothing(state):
+    files, model = snapshot(state), json.loads((state / "model.json").read_text())
+    done = cli("predict", "--state", state, input="B,A\n1,2\n-3,100\n")
+    expected = [
+        model["intercept"] + a * model["coef"]["a"] + b * model["coef"]["b"] for b, a in [(1, 2), (-3, 100)]
+    ]
+    assert [line["y_pred"] for line in done.lines] == pytest.approx(expected, rel=1e-12)
+    assert f"the {model['model']} model" in done.stderr
+    assert snapshot(state) == files
+
+
+def test_predict_refuses_input_without_a_field_until_it_is_renamed(state):
+    lines = '{"area":2,"b":1}\n'
+    failed = cli("predict", "--state", state, input=lines, status=1)
+    assert not failed.stdout and "--rename a=" in failed.stderr
+    renamed = cli("predict", "--state", state, "--rename", "a=area", input=lines)
+    assert renamed.report["y_pred"] == pytest.approx(9, abs=0.1)
+
+
+def test_predict_answers_on_an_open_pipe(state, spawn):
+    process = spawn("predict", "--state", state)
+    for number, line in enumerate([b'{"a":1}\n', b'{"a":1,"b":2}\n'], 1):
+        process.stdin.write(line)
+        process.stdin.flush()
+        assert json.loads(process.stdout.readline())["at"] == number
+    finish(process)
+
+
+def test_inspect_shows_the_model_roles_and_checkpoints(state):
+    shown = cli("inspect", "--state", state).stdout
+    for expected in ("3,000 events", "intercept", "numeric", "saved (UTC)"):
+        assert expected in shown
+
+
+@pytest.mark.parametrize("command", ["inspect", "predict"])
+def test_a_missing_state_is_named_and_not_made(command):
+    assert "nowhere has no checkpoint" in cli(command, "--state", "nowhere", status=1).stderr
+    assert not Path("nowhere").exists()
+
+
+def test_the_demo_compares_three_models():
+    models = cli("demo", "-n", 5000, "--rate", 1e6).report["models"]
+    assert all(models[name]["r2"] > 0.85 for name in ("sgd", "ridge", "river"))
