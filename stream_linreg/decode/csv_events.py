@@ -86,9 +86,7 @@ class CsvEvents:
         self.names = tuple(n for n, role in zip(self._columns, self._roles, strict=True) if role == FEATURE)
         self.always_has_target = TARGET in self._roles
         # The scanner leaves any row that holds one of these to `read`, as it may be the header again.
-        witness = next(
-            (n for n in dialect.columns if n and plain_number(n, self._spelling.decimal) is None), ""
-        )
+        witness = next((n for n in header if n and plain_number(n, self._spelling.decimal) is None), "")
         self._header_signs = {witness, witness.lower(), witness.upper(), witness.title()} - {""}
         self.syntax = csv_syntax(self._spelling, dialect, self._header_signs)
 

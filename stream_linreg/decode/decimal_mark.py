@@ -32,15 +32,14 @@ class DecimalSearch:
     def feed(self, data: Bytes, start: int, end: int, final: bool) -> None:
         """Go on with `data[start:end]`, whole rows that follow the `searched` bytes."""
         delimiter, newline = ord(self.dialect.delimiter), ord(self.dialect.newline)
-        content = data[start : min(end, start + 2 * HORIZON)].tobytes()
-        origin = start
         while start < end and not self.done:
-            if self._marks.search(content, start - origin) or end - origin > len(content):
+            mark = self._marks.search(data.data, start, end)
+            stop = lines_end(data, start, mark.start(), delimiter, newline, False, False) if mark else end
+            marked = stop == start  # or else these are the rows before the next with a mark
+            if marked:
                 stop = lines_end(data, start, end, delimiter, newline, True, True)
-            else:
-                stop = end
             row = data[start:stop].tobytes()
-            if self._marks.search(row):
+            if marked:
                 self._hear(row.decode(errors="replace"))
             self._line += row.count(newline)
             self.searched, start = self.searched + len(row), stop
@@ -56,6 +55,8 @@ class DecimalSearch:
         if not fits(self.dialect.columns, cells):
             return
         for column, (cell, name) in enumerate(zip(cells, self.dialect.columns, strict=False)):
+            if "." not in cell and "," not in cell:
+                continue
             with_point, with_comma = spelled_number(cell, "."), spelled_number(cell, ",")
             if with_point == with_comma or column == self._id or not name:
                 continue

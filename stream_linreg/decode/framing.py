@@ -10,6 +10,7 @@ from stream_linreg.jit import inline, kernel
 QUOTE, BACKSLASH, SPACE, CR, LF, COMMA, COLON = b'"\\ \r\n,:'
 OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET, CLOSE_BRACKET = b"{}[]"
 NO_QUOTING = 0  # in place of a delimiter
+SKIM_STATE = 6  # entries of `state`
 UNKNOWN = -1  # more input is needed
 
 # A quoted cell that goes on for longer is taken for a stray quote, which spoils only its own line.
@@ -85,10 +86,11 @@ def lines_end(data: Bytes, start: int, end: int, delimiter: int, newline: int, f
 def skim_object(data: Bytes, position: int, end: int, state: Ints) -> int:
     """Where the JSON object ends, or UNKNOWN. `state` is zeros at its start, and carries it over reads.
 
-    A broken object ends where that shows: at a line break inside a string, or before a brace that opens
-    a line where no value is due.
+    A broken object ends where that shows: at a line break inside a string, or before a brace that
+    starts a line or stands where no value is due.
     """
     depth, in_string, escaped, last, previous = state[0], state[1], state[2], state[3], state[4]
+    arrays = state[5]  # a bit for each open level, the innermost lowest: whether it is an array
     while position < end:
         byte = byte_at(data, position)
         if in_string:
@@ -100,19 +102,22 @@ def skim_object(data: Bytes, position: int, end: int, state: Ints) -> int:
             if (byte == LF) | (byte == OPEN_BRACE):
                 return position
         elif byte > SPACE:
-            value_due = (last == COLON) | (last == OPEN_BRACKET) | ((last == COMMA) & (depth > 1))
-            if (byte == OPEN_BRACE) & (depth > 0) & (not value_due) & ((previous == LF) | (last == COMMA)):
-                return position
+            if (byte == OPEN_BRACE) & (depth > 0):
+                in_array = (arrays & 1 != 0) & ((last == OPEN_BRACKET) | (last == COMMA))
+                if not (in_array | ((last == COLON) & (previous != LF))):
+                    return position
             in_string = (byte == QUOTE) & (depth > 0)
-            depth += (byte == OPEN_BRACE) | (byte == OPEN_BRACKET)
-            if ((byte == CLOSE_BRACE) | (byte == CLOSE_BRACKET)) & (depth > 0):
-                depth -= 1
+            if (byte == OPEN_BRACE) | (byte == OPEN_BRACKET):
+                depth, arrays = depth + 1, arrays << 1 | (byte == OPEN_BRACKET)
+            elif ((byte == CLOSE_BRACE) | (byte == CLOSE_BRACKET)) & (depth > 0):
+                depth, arrays = depth - 1, arrays >> 1
                 if depth == 0:
                     return position + 1
             last = byte
         previous = byte
         position += 1
     state[0], state[1], state[2], state[3], state[4] = depth, in_string, escaped, last, previous
+    state[5] = arrays
     return UNKNOWN
 
 
@@ -125,7 +130,7 @@ def find_objects(data: Bytes, position: int, end: int, starts: Ints, ends: Ints,
         if (byte <= SPACE) | (byte == COMMA) | (byte == OPEN_BRACKET) | (byte == CLOSE_BRACKET):
             position += 1
             continue
-        state[0] = state[1] = state[2] = state[3] = state[4] = 0
+        state[0] = state[1] = state[2] = state[3] = state[4] = state[5] = 0
         stop = skim_object(data, position, end, state)
         if stop == UNKNOWN:
             break

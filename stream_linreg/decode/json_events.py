@@ -127,7 +127,7 @@ class JsonEvents:
         """Add the layout of a record that `read` accepted. True if any of it was new."""
         if not record.lstrip().startswith(b"{"):
             return False
-        steps = list(self._steps(record))
+        steps = list(self._steps(record.rstrip(b"\r\n")))
         claims = [claim for step in steps for claim in step.claims]
         # What a repeated key overwrites was never checked, so it cannot be trusted in other events.
         return len(set(claims)) == len(claims) and layouts.add(steps)

@@ -28,6 +28,8 @@ MAX_NAME_BYTES = 4 << 20
 BUCKET_BITS = 16
 KEY_END = ord(":")  # a literal is looked up by its bytes up to this one
 LONGEST_KEY = 2 * SPAN
+ALL_SAME = (1 << SPAN) - 1
+NEVER = -1  # in `unchecked`
 MIXER = 0x9E3779B97F4A7C15
 
 NODE = np.dtype(
@@ -45,7 +47,9 @@ NODE = np.dtype(
             "after",
             "chain",  # the next step in its bucket
         )
-    ],
+    ]
+    # For a feature with a short literal and no side effect, the bits of a mask that lie past the literal.
+    + [("unchecked", np.int64)],
     align=True,
 )
 
@@ -112,6 +116,7 @@ class Layouts:
             np.zeros(2 * MAX_STEPS, np.int64),
         )
         self.tables.nodes["size"][0] = np.iinfo(np.int32).max
+        self.tables.nodes["unchecked"][0] = NEVER
         self._keys = {name: key for key, name in enumerate(names)}
         self._names: tuple[str, ...] = ()
         self._steps: set[tuple[Hashable, bytes]] = set()
@@ -168,17 +173,8 @@ class Layouts:
         before, after = (self._contexts.setdefault(c, len(self._contexts)) for c in (step.before, step.after))
         role = self.key(step.name) if step.role == FEATURE else step.role
         bucket = _bucket_of(step.literal, before)
-        chain = tables.buckets[bucket]
-        tables.nodes[node] = (
-            text,
-            len(step.literal),
-            role,
-            0,
-            claim,
-            opened,
-            step.drops,
-            before,
-            after,
-            chain,
-        )
+        size, chain = len(step.literal), tables.buckets[bucket]
+        simple = step.role == FEATURE and size <= SPAN and not (opened or step.drops)
+        unchecked = ALL_SAME >> size << size if simple else NEVER
+        tables.nodes[node] = (text, size, role, 0, claim, opened, step.drops, before, after, chain, unchecked)
         tables.buckets[bucket] = node

@@ -26,6 +26,7 @@ KEPT_DIGITS = 19  # as many as always fit 64 bits
 LEAST_POWER, GREATEST_POWER = -342, 308
 
 u64 = np.uint64
+ALL_BITS = u64(2**64 - 1)
 
 
 def _power_of_five(exponent: int) -> tuple[int, int]:
@@ -49,35 +50,6 @@ def _digits_value(word: np.uint64, count: int) -> np.uint64:
     word = ((word * u64(10 << 8 | 1)) >> u64(8)) & u64(0x00FF00FF00FF00FF)
     word = ((word * u64(100 << 16 | 1)) >> u64(16)) & u64(0x0000FFFF0000FFFF)
     return (word * u64(10000 << 32 | 1)) >> u64(32)
-
-
-@inline
-def short_number(data: Bytes, start: int, point: int) -> tuple[bool, int, float]:
-    """Whether a number of up to eight digits, as JSON would write it, starts here; its end and value.
-
-    Signs and lengths vary at random, so nothing here branches on them.
-    """
-    negative = np.int64(byte_at(data, start) == MINUS)
-    digits = range_mask(data, start, ZERO, 10) | negative
-    points = equal_mask(data, start, point)
-    size = trailing_zeros(~(digits | points))
-    whole = trailing_zeros(~digits) - negative
-    fraction_mask = ~digits & (~digits - 1)
-    has_point = np.int64(whole + negative < size)
-    count = size - negative - has_point
-    first = start + negative
-    if not likely(
-        (u64(count - 1) < u64(8))
-        & (whole > 0)
-        & (count - whole >= has_point)
-        & (trailing_zeros(fraction_mask) >= size)
-        & ((byte_at(data, first) != ZERO) | (whole == 1))
-    ):
-        return False, start, 0.0
-    after_point = u64(0xFFFFFFFFFFFFFF00) << u64(8 * whole - 8)
-    word = (word_at(data, first) & ~after_point) | (word_at(data, first + 1) & after_point)
-    mantissa = np.int64(_digits_value(word, count))
-    return True, start + size, mantissa / SIGNED_TENS[u64(2 * (count - whole) + negative)]
 
 
 @inline
@@ -124,11 +96,11 @@ def _append_digits(data: Bytes, position: int, count: int, mantissa: np.uint64) 
 
 
 @inline
-def _scaled(mantissa: np.uint64, exponent: int, truncated: bool) -> float:
+def _scaled(mantissa: np.uint64, digits: int, exponent: int, truncated: bool) -> float:
     """mantissa × 10^exponent, or −1 if only exact arithmetic can round it."""
     if mantissa == u64(0):
         return 0.0
-    if (mantissa <= u64(1 << 53)) & (exponent >= -22) & (exponent <= 22):
+    if (digits <= 15) & (exponent >= -22) & (exponent <= 22):
         exact = float(np.int64(mantissa))
         return float(exact / TENS[u64(-exponent)] if exponent < 0 else exact * TENS[u64(exponent)])
     if (exponent < LEAST_POWER) | (exponent > GREATEST_POWER):
@@ -137,6 +109,74 @@ def _scaled(mantissa: np.uint64, exponent: int, truncated: bool) -> float:
     if bits == u64(0) or (truncated and bits != _eisel_lemire(mantissa + u64(1), exponent)):
         return -1.0
     return float(float_from_bits(bits))
+
+
+@inline
+def _digits_around(data: Bytes, position: int, before_point: int) -> np.uint64:
+    """Eight digits, closed up over the point that follows `before_point` of them (0 to 8)."""
+    after_point = ALL_BITS << u64(4 * before_point) << u64(4 * before_point)
+    word: np.uint64 = (word_at(data, position) & ~after_point) | (word_at(data, position + 1) & after_point)
+    return word
+
+
+@inline
+def _within_word(count: int) -> int:
+    return 0 if count < 0 else 8 if count > 8 else count
+
+
+@inline
+def _long_mantissa(data: Bytes, first: int, whole: int, count: int) -> np.uint64:
+    """Up to 19 digits, of which `whole` stand before a point."""
+    mantissa = u64(0)
+    for done in (0, 8, 16):
+        step = _within_word(count - done)
+        word = _digits_around(data, first + done, _within_word(whole - done))
+        word = word << u64(32 - 4 * step) << u64(32 - 4 * step)
+        mantissa = mantissa * WHOLE_TENS[u64(step)] + _digits_value(word, 8)
+    return mantissa
+
+
+@inline
+def _short_exponent(data: Bytes, start: int, size: int, others: int) -> tuple[int, int]:
+    """The size of a number with the exponent that may follow its `size` bytes, and that exponent."""
+    if byte_at(data, start + size) | 32 != LETTER_E:
+        return size, 0
+    sign = byte_at(data, start + size + 1)
+    digits = size + 1 + np.int64((sign == MINUS) | (sign == PLUS))
+    count = trailing_zeros(others >> digits)
+    if (count == 0) | (count > 3):
+        return size, 0
+    exponent = np.int64(_digits_value(word_at(data, start + digits), count))
+    return digits + count, -exponent if sign == MINUS else exponent
+
+
+@inline
+def plain_decimal(data: Bytes, start: int, point: int) -> tuple[int, float]:
+    """The size and value of a number of up to 19 digits, as JSON writes it; otherwise size 0.
+
+    Signs and lengths vary at random, so only the number of words that the digits fill is branched on.
+    """
+    negative = np.int64(byte_at(data, start) == MINUS)
+    others = ~range_mask(data, start, ZERO, 10) ^ negative
+    size = trailing_zeros(others & ~equal_mask(data, start, point))
+    whole = trailing_zeros(others) - negative
+    first = start + negative
+    has_point = np.int64(whole + negative < size)
+    count = size - negative - has_point
+    if not likely(trailing_zeros(others & (others - 1)) >= size):  # two points
+        return 0, 0.0
+    if not likely((whole > 0) & (count - whole >= has_point)):  # no digit on one side
+        return 0, 0.0
+    if not likely((byte_at(data, first) ^ ZERO) + np.int64(whole == 1) != 0):  # a leading zero
+        return 0, 0.0
+    if likely(count <= 8 and byte_at(data, start + size) | 32 != LETTER_E):
+        mantissa = np.int64(_digits_value(_digits_around(data, first, whole), count))
+        return size, mantissa / SIGNED_TENS[u64(2 * (count - whole) + negative)]
+    if count > KEPT_DIGITS:
+        return 0, 0.0
+    size, exponent = _short_exponent(data, start, size, others)
+    value = _scaled(_long_mantissa(data, first, whole, count), count, exponent + whole - count, False)
+    return size if value >= 0 else 0, value * SIGNED_TENS[u64(negative)]
 
 
 @inline
@@ -177,5 +217,5 @@ def any_number(data: Bytes, start: int, end: int, point: int, strict: bool) -> t
     kept_places = places if places < KEPT_DIGITS - kept else KEPT_DIGITS - kept
     mantissa = _append_digits(data, fraction, kept_places, _append_digits(data, first, kept, u64(0)))
     dropped = whole + places - kept - kept_places
-    value = _scaled(mantissa, exponent + dropped, dropped > 0)
+    value = _scaled(mantissa, kept + kept_places, exponent + dropped, dropped > 0)
     return TOO_HARD if value < 0 else PARSED, value * (1 - 2 * np.int64(sign == MINUS))

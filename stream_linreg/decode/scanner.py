@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints
-from stream_linreg.decode.framing import CR, LF, NO_QUOTING, line_end
-from stream_linreg.decode.layout import END, ID, TARGET, Tables, bucket_at, key_size
-from stream_linreg.decode.numbers import short_number
-from stream_linreg.decode.simd import byte_at, float_from_bits, likely, same_bytes, word_at
+from stream_linreg.decode.framing import CR, LF, NO_QUOTING, QUOTE, line_end
+from stream_linreg.decode.layout import ALL_SAME, END, ID, TARGET, Tables, bucket_at, key_size
+from stream_linreg.decode.numbers import plain_decimal
+from stream_linreg.decode.simd import byte_at, float_from_bits, likely, same_bytes, same_mask, word_at
 from stream_linreg.decode.slots import ABSENT, NUMBER, TEXT, UNSURE, Syntax, read_slot
 from stream_linreg.jit import inline, kernel
 from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
@@ -38,12 +38,50 @@ class Output(NamedTuple):
 
 
 @inline
+def _is_line_break(byte: int) -> bool:
+    return (byte == CR) | (byte == LF)
+
+
+@inline
 def _at_end(data: Bytes, position: int, limit: int, newline: int) -> bool:
     byte = byte_at(data, position)
     line_break = (byte == newline) | (
         (byte == CR) & (position + 1 < limit) & (byte_at(data, position + 1) == LF)
     )
     return bool((position == limit) | (line_break & (newline >= 0)))
+
+
+@inline
+def _scan_numbers(
+    data: Bytes, position: int, limit: int, tables: Tables, syntax: Syntax, out: Output, last: int, cell: int
+) -> tuple[int, int, int]:
+    """Run through plain numeric features in their usual order. Gives the new position, last step and cell.
+
+    `_scan_event` could read these too, but most of the time goes here, and a small loop stays in registers.
+    """
+    stamps, rules = tables.stamps, syntax.rules[0]
+    stamp, point = stamps[0], np.int64(rules.bare_point)
+    index = np.int64(tables.nodes[u64(last)].successor)
+    while True:
+        node = tables.nodes[u64(index)]
+        if not likely((same_mask(data, position, tables.literals, node.text) | node.unchecked) == ALL_SAME):
+            break
+        size, value = plain_decimal(data, position + node.size, point)
+        after = position + node.size + size
+        if not likely(size > 0 and after <= limit and _ends_number(data, after, syntax)):
+            break
+        if node.claim:
+            if not likely(stamps[u64(node.claim)] != stamp):
+                break
+            stamps[u64(node.claim)] = stamp
+        out.keys[u64(cell)], out.values[u64(cell)] = node.role, value
+        position, last, index, cell = after, index, np.int64(node.successor), cell + 1
+    return position, last, cell
+
+
+@inline
+def _ends_number(data: Bytes, position: int, syntax: Syntax) -> bool:
+    return bool(syntax.rules[0].ends_number[u64(byte_at(data, position))])
 
 
 @inline
@@ -64,20 +102,31 @@ def _scan_event(
     first_cell = cell = out.starts[u64(event)]
     spilled = out.progress[SPILLED]
     fields = absent = targets = 0
-    previous = nodes[0]
-    index, searches = np.int64(previous.successor), 0
+    last = index = searches = 0
     while True:
-        node = nodes[u64(index)]
+        if searches == 0:
+            fields -= cell
+            position, last, cell = _scan_numbers(data, position, limit, tables, syntax, out, last, cell)
+            fields += cell
+            index = np.int64(nodes[u64(last)].successor)
+        previous, node = nodes[u64(last)], nodes[u64(index)]
         start = position + node.size
         kind, after, value, text_start, text_end = UNSURE, start, 0.0, start, start
         if likely(start <= limit) and likely(
             same_bytes(data, position, tables.literals, node.text, node.size)
         ):
             if likely(node.role != END):
-                is_short, after, value = short_number(data, start, point)
-                kind, text_end = NUMBER, after
-                plain = (rules.ends_number[u64(byte_at(data, after))] != 0) & (node.role != ID)
-                if not likely(is_short & plain & (after <= limit)):
+                quoted = np.int64(byte_at(data, start) == QUOTE)
+                size, value = plain_decimal(data, start + quoted, np.int64(rules.point) if quoted else point)
+                kind, after = NUMBER, start + size + 2 * quoted
+                closed = byte_at(data, start + size + 1) == QUOTE or not quoted
+                if not (
+                    (size > 0)
+                    & (after <= limit)
+                    & (node.role != ID)
+                    & closed
+                    & _ends_number(data, after, syntax)
+                ):
                     kind, after, value, text_start, text_end = read_slot(
                         data, start, limit, syntax, node.role == ID, out.spill, spilled
                     )
@@ -137,7 +186,7 @@ def _scan_event(
                 out.values[u64(cell)] = float_from_bits(text_start << 32 | text_end - text_start)
                 cell += 1
         fields += 1
-        position, previous, index = after, node, np.int64(node.successor)
+        position, last = after, index
 
 
 @inline
@@ -164,6 +213,8 @@ def scan(
         limit = end
         if not lines:
             position, limit = out.record_starts[u64(event)], out.record_ends[u64(event)]
+            while limit > position >= 0 and _is_line_break(byte_at(data, limit - 1)):
+                limit -= 1
         elif _at_end(data, position, end, newline):
             position += 1
             continue
@@ -171,7 +222,7 @@ def scan(
         stop = -1
         if position >= 0 and word_at(data, position) & u64(0xFFFFFF) != u64(BYTE_ORDER_MARK):
             stop = _scan_event(data, position, limit, newline, tables, syntax, out, event)
-        if (stop < 0) | (stop - position > MAX_EVENT_BYTES):
+        if (stop < 0) | ((stop if lines else out.record_ends[u64(event)]) - position > MAX_EVENT_BYTES):
             _clear(out, event)
             out.starts[u64(event + 1)] = out.starts[u64(event)]
             out.misses[u64(missed)] = event

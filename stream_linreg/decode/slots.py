@@ -69,7 +69,7 @@ def _syntax(spelling: Spelling, dialect: Dialect, stops: bytes, ends: bytes, uns
     rules = np.zeros(1, RULES)
     rules[0] = (is_json, ord(dialect.newline), list(stops), DOT if is_json else point, point, False, 0)
     if not is_json and point in stops:
-        rules["bare_point"] = ZERO  # a bare cell has no decimal mark, and a digit changes nothing
+        rules["bare_point"] = ZERO  # a bare cell has no decimal mark, and a digit stands for none
     rules["ends_number"][0, list(ends)] = True
     text = b""
     words = []

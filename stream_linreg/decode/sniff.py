@@ -22,7 +22,7 @@ from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
 DELIMITERS = "\t;|, "  # a comma or a space may be part of a number, so they come last
 ENOUGH_ROWS = 50  # rows of numbers after which no header is expected
 MOST_LINES = 1000
-MOST_BYTES = 1 << 20
+MOST_BYTES = 2 * MAX_EVENT_BYTES
 
 _ARRAY = re.compile(rb"\s*(?:\[\s*)?")
 _OBJECT = re.compile(r'\{\s*(?:"|\}|$)')
@@ -110,7 +110,7 @@ class Sniffer:
             if start > MOST_BYTES or (start == len(head) and self._final):
                 return
             end = head.find(self._newline.encode(), start) + 1
-            if (end or len(head)) - start > MAX_EVENT_BYTES + 2:
+            if (end or len(head)) - start > MAX_EVENT_BYTES + 1:
                 if start == self._start:
                     raise LongFirstLine
                 return
@@ -192,7 +192,8 @@ class Sniffer:
         if any(delimiter != " " for _, delimiter in self._headers):
             return False
         if self._is_header(index - 1, delimiter, filled_width(cells), len(cells)):
-            return index == 1 or sum(map(_is_number, cells)) > 1
+            is_first = index == 1 and len(self._lines[0].cells(delimiter)) == len(cells)
+            return is_first or sum(map(_is_number, cells)) > 1
         return len(cells) > 1 and bool(cells[-1]) and _all_numbers(cells)
 
     def _is_header(self, index: int, delimiter: str, least: int, most: int) -> bool:

@@ -186,7 +186,7 @@ class FileSource:
         progress = self._resume(fd, name, identity, window) if identity else _Progress(name)
         mark = None
         for piece in cutter.pieces():
-            mark = identity.mark(window) if identity else None
+            mark = identity.mark(window, cutter.ends_in_object) if identity else None
             block = self._pool.submit(self._decode, piece)
             self._items.put(_Item(progress, block, mark, bytes_before + raw.offset))
         if window.interruption:

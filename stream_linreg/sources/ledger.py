@@ -21,7 +21,7 @@ class Mark(NamedTuple):
     length: int
     digest: int
     events: int
-    open: int  # 1 if its last line had no line break, so that more of it may have come since
+    open: int  # 1 if its last event was not closed, so that more of it may have come since
     path: int
     first_event: int
     head: int
@@ -58,11 +58,11 @@ class Identity:
     def head(self, length: int) -> int:
         return _short(self._head[: self.half(length)])
 
-    def mark(self, window: Window) -> Mark:
+    def mark(self, window: Window, in_object: bool) -> Mark:
         """For all that the window has consumed. The count of events is known only after decoding."""
         assert window.hasher is not None
         length, digest = window.offset, window.hasher.intdigest()
-        is_open = self.in_lines and window.tail[-1:] not in (b"\n", b"\r")
+        is_open = window.tail[-1:] not in (b"\n", b"\r") if self.in_lines else in_object
         tail = _short(window.tail[-self.half(length) :])
         return Mark(length, digest, 0, is_open, self.path, self.first_event, self.head(length), tail)
 
@@ -110,7 +110,7 @@ def find_match(file: Identity, candidates: list[Mark], window: Window) -> Match:
         nearby = window.tail + window.peek(2 * TAIL_SEARCH_BYTES + TAIL_BYTES) if same_path else b""
         if window.skip_to(mark.length) and window.hasher.intdigest() == mark.digest:
             following = window.peek(1)
-            if mark.open and following not in b"\r\n":
+            if mark.open and following not in (b"\r\n" if file.in_lines else b""):
                 edited.append(mark)
             else:
                 intact, whole_file = mark, not following

@@ -13,7 +13,15 @@ from stream_linreg.config.model import ModelSettings
 from stream_linreg.decode.decimal_mark import DecimalSearch
 from stream_linreg.decode.decoder import OVERSIZE_SAMPLE
 from stream_linreg.decode.dialect import Dialect
-from stream_linreg.decode.framing import LF, NO_QUOTING, UNKNOWN, find_objects, lines_end, skim_object
+from stream_linreg.decode.framing import (
+    LF,
+    NO_QUOTING,
+    SKIM_STATE,
+    UNKNOWN,
+    find_objects,
+    lines_end,
+    skim_object,
+)
 from stream_linreg.decode.sniff import LongFirstLine, Opening, Sniffer, Undecided
 from stream_linreg.errors import InputError
 from stream_linreg.limits import MAX_EVENT_BYTES
@@ -53,6 +61,7 @@ class Cutter:
 
     def __init__(self, window: Window, name: str, live: bool, model: ModelSettings, settings: InputSettings):
         self._window = window
+        self.ends_in_object = False  # known once the last piece is given
         self._long_first_lines: list[Oversize] = []
         opening = self._sniff(live, model, settings)
         self.dialect = opening.dialect
@@ -141,7 +150,7 @@ class Cutter:
             yield oversize
 
     def _objects(self) -> Iterator[Piece | Oversize]:
-        window, state = self._window, np.zeros(5, np.int64)
+        window, state = self._window, np.zeros(SKIM_STATE, np.int64)
         while True:
             starts, ends = np.empty((2, min(len(window) + 2, OBJECTS_A_PIECE)), np.int64)
             count = find_objects(window.view(), 0, len(window), starts, ends, state)
@@ -153,6 +162,7 @@ class Cutter:
                 yield from self._skip_object(state)
             elif window.ended:
                 if window.complete and rest < len(window):
+                    self.ends_in_object = True
                     yield from self._take(len(window), (np.array([rest]), np.array([len(window)])))
                 return
             else:

@@ -3,6 +3,9 @@
 import numpy as np
 
 from stream_linreg.arrays import PADDING, Texts
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.sources.files import FileSource
 
 
 def padded(content):
@@ -47,3 +50,9 @@ def drain(source):
     finally:
         source.close()
     return events, numbers
+
+
+def open_source(*paths, position=None, model=None, **settings):
+    return FileSource(
+        list(map(str, paths)), model or ModelSettings(), InputSettings(**settings), position or {}
+    )
