@@ -1,0 +1,1 @@
+"""Connections to Kafka, shared by its source and sinks."""

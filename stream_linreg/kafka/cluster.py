@@ -1,0 +1,139 @@
+"""Questions to the cluster, and what its failures mean: wait for some, explain the others."""
+
+import logging
+import ssl
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from kafka import KafkaConsumer, TopicPartition, errors
+
+from stream_linreg.config.kafka import PASSWORD_VARIABLE, KafkaSettings
+from stream_linreg.errors import SettingsError, StreamLinregError
+from stream_linreg.kafka.private import Partition, forbid_topic_creation, request_metadata
+
+log = logging.getLogger("stream_linreg")
+T = TypeVar("T")
+
+ANSWER_TIMEOUT_MS = 10_000
+MAX_BACKOFF_SECONDS = 5.0
+
+# The client logs each failed attempt; we say it once.
+logging.getLogger("kafka").propagate = False
+
+
+class Topic(NamedTuple):
+    id: str | None  # brokers before 2.8 have none
+    partitions: int
+
+
+class Cluster:
+    """A connection of its own, so that no question waits behind a long fetch."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._client = KafkaConsumer(**options)
+        forbid_topic_creation(self._client)
+
+    def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
+        """Raises if a topic is missing, having given a new one a moment to reach every broker."""
+        for pause in (0.1, 0.4, None):
+            answer = request_metadata(self._client, topics, ANSWER_TIMEOUT_MS)
+            failed = next((topic for topic in answer.topics if topic.error_code), None)
+            if failed is None:
+                return {
+                    topic.name: Topic(topic.topic_id and str(topic.topic_id), len(topic.partitions))
+                    for topic in answer.topics
+                }
+            if pause:
+                time.sleep(pause)
+        assert failed is not None
+        error = errors.for_code(failed.error_code)
+        if error is errors.UnknownTopicOrPartitionError:
+            raise StreamLinregError(f"Kafka has no topic {failed.name}: create it, or check its name")
+        raise error(failed.name)
+
+    def bounds(self, partitions: Sequence[Partition]) -> dict[Partition, range]:
+        """The offsets that can be read now."""
+        named = [TopicPartition(*partition) for partition in partitions]
+        firsts = self._client.beginning_offsets(named, ANSWER_TIMEOUT_MS)
+        ends = self._client.end_offsets(named, ANSWER_TIMEOUT_MS)
+        return {partition: range(firsts[partition], ends[partition]) for partition in named}
+
+    def close(self) -> None:
+        self._client.close(timeout_ms=1000)
+
+
+class Patience:
+    """Waits out an outage, with one line when it begins and one when it ends."""
+
+    def __init__(self, kafka: KafkaSettings, purpose: str, stopping: threading.Event) -> None:
+        self._kafka = kafka
+        self._purpose = purpose
+        self._stopping = stopping
+        self._failures = 0
+        self.connected = False
+
+    def insist(self, job: Callable[[], T]) -> T | None:
+        """The job's result, once it has run through; None if told to stop before that."""
+        while not self._stopping.is_set():
+            try:
+                return job()
+            except errors.KafkaError as error:
+                if fatal := explain(error, self._kafka):
+                    raise fatal from None
+                self._wait(error)
+        return None
+
+    def succeeded(self) -> None:
+        if self._failures > 1:
+            log.info("Kafka at %s answers again", self._kafka.kafka)
+        self._failures = 0
+        self.connected = True
+
+    def _wait(self, error: Exception) -> None:
+        self._failures += 1
+        if self._failures == 2:  # one failure is only a dropped connection
+            self.connected = False
+            refused = "ECONNREFUSED" in str(error) or "refused" in str(error)
+            hint = "" if refused else " (if it is up, check --kafka-tls and --kafka-sasl)"
+            log.warning(
+                "Kafka at %s does not answer; waiting to %s%s: %s",
+                self._kafka.kafka,
+                self._purpose,
+                hint,
+                error,
+            )
+        self._stopping.wait(min(MAX_BACKOFF_SECONDS, 0.05 * 2 ** min(self._failures, 10)))
+
+
+def explain(error: Exception, kafka: KafkaSettings) -> StreamLinregError | None:
+    """What to tell the user, or None if waiting may help."""
+    where = f"Kafka at {kafka.kafka}"
+    tls = next((cause for cause in (error.__context__, *error.args) if isinstance(cause, ssl.SSLError)), None)
+    if isinstance(tls, ssl.SSLCertVerificationError):
+        return StreamLinregError(
+            f"the certificate of {where} is not trusted ({tls.verify_message}): check --kafka-ca and the host name"
+        )
+    if tls is not None and any(word in (tls.reason or "") for word in ("CERTIFICATE", "UNKNOWN_CA")):
+        return StreamLinregError(
+            f"{where} wants a client certificate that it trusts ({tls.reason}): check --kafka-cert and --kafka-key"
+        )
+    if isinstance(error, errors.SaslAuthenticationFailedError):
+        return StreamLinregError(
+            f"{where} refused the credentials of {kafka.kafka_user}: "
+            f"check --kafka-user, and {PASSWORD_VARIABLE} or --kafka-password-file"
+        )
+    if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
+        return StreamLinregError(f"{where} does not take --kafka-sasl {kafka.kafka_sasl} on this port")
+    if isinstance(error, errors.AuthorizationError):
+        return StreamLinregError(f"{where} denies access ({error}): check this user's ACLs")
+    if isinstance(error, errors.InvalidReceiveError):
+        return StreamLinregError(
+            f"{kafka.kafka} does not answer as Kafka does: check the port and --kafka-tls"
+        )
+    if isinstance(error, errors.KafkaConfigurationError):
+        return SettingsError(f"the Kafka client's settings do not fit: {error}")
+    if isinstance(error, errors.RetriableError | errors.UnknownBrokerIdError):
+        return None
+    return StreamLinregError(f"{where} failed: {error}")

@@ -1,0 +1,134 @@
+"""From our settings to kafka-python's. The result holds secrets: never print or save it."""
+
+import difflib
+import os
+import re
+import socket
+import ssl
+from pathlib import Path
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer
+
+from stream_linreg.config.kafka import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
+from stream_linreg.errors import SettingsError
+from stream_linreg.kafka.private import NetClient
+
+_ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
+
+# Settings that have flags of their own, or on which exactly-once learning rests.
+_RESERVED = re.compile(
+    r"ssl_.*|sasl_.*|.*serializer|group_.*|transaction.*|.*auto_commit.*|bootstrap_servers|security_protocol"
+    r"|auto_offset_reset|isolation_level|check_crcs|acks|retries|allow_auto_create_topics|kafka_client"
+)
+
+_COMMON: dict[str, Any] = {
+    "client_id": "stream-linreg",
+    "kafka_client": NetClient,
+    "metrics_enabled": False,
+    "bootstrap_timeout_ms": 5_000,
+    "reconnect_backoff_max_ms": 2_000,
+    "socket_options": [
+        (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+        (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    ],
+}
+
+_CONSUMER: dict[str, Any] = {
+    "isolation_level": "read_committed",
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "fetch_max_bytes": 8 << 20,
+    "max_partition_fetch_bytes": 4 << 20,
+    # Also how long a backlog may wait behind a fetch of idle partitions.
+    "fetch_max_wait_ms": 250,
+}
+
+_PRODUCER: dict[str, Any] = {
+    "acks": "all",
+    "batch_size": 128 << 10,
+    "delivery_timeout_ms": 2**31 - 1,  # an outage is waited for
+}
+
+
+def consumer_options(kafka: KafkaSettings) -> dict[str, Any]:
+    return _options(kafka, _CONSUMER, KafkaConsumer.DEFAULT_CONFIG)
+
+
+def producer_options(kafka: KafkaSettings) -> dict[str, Any]:
+    return _options(kafka, _PRODUCER, KafkaProducer.DEFAULT_CONFIG)
+
+
+def _options(kafka: KafkaSettings, ours: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:
+    _check_passed(kafka.kafka_client)
+    passed = {key: value for key, value in kafka.kafka_client.items() if key in known}
+    return {**_COMMON, **ours, **passed, **_security(kafka), "bootstrap_servers": _addresses(kafka)}
+
+
+def _addresses(kafka: KafkaSettings) -> list[str]:
+    addresses = [address.strip() for address in (kafka.kafka or "").split(",")]
+    for address in addresses:
+        match = _ADDRESS.fullmatch(address)
+        if not match or int(match["port"] or 0) > 65535:
+            raise SettingsError("--kafka takes HOST:PORT, or several of them separated by commas")
+    return addresses
+
+
+def _check_passed(passed: dict[str, Any]) -> None:
+    defaults = {**KafkaProducer.DEFAULT_CONFIG, **KafkaConsumer.DEFAULT_CONFIG}
+    for key, value in passed.items():
+        if key not in defaults:
+            near = difflib.get_close_matches(key, defaults, n=1)
+            hint = f"; did you mean {near[0]}?" if near else ""
+            raise SettingsError(f"kafka-python has no setting {key!r}{hint}")
+        if _RESERVED.fullmatch(key):
+            raise SettingsError(f"the Kafka client's {key} is set by stream-linreg and its --kafka-* flags")
+        if isinstance(defaults[key], int) and not isinstance(value, int):
+            raise SettingsError(f"the Kafka client's {key} takes a value like {str(defaults[key]).lower()}")
+
+
+def _security(kafka: KafkaSettings) -> dict[str, Any]:
+    transport = "SSL" if kafka.uses_tls else "PLAINTEXT"
+    options: dict[str, Any] = {"ssl_context": _tls_context(kafka) if kafka.uses_tls else None}
+    if kafka.kafka_sasl is None:
+        return {**options, "security_protocol": transport}
+    password = _secret(kafka.kafka_password_file, PASSWORD_VARIABLE)
+    if not password:
+        raise SettingsError(
+            f"--kafka-sasl needs a password: set {PASSWORD_VARIABLE} or --kafka-password-file"
+        )
+    return {
+        **options,
+        "security_protocol": f"SASL_{transport}",
+        "sasl_mechanism": kafka.kafka_sasl.upper(),
+        "sasl_plain_username": kafka.kafka_user,
+        "sasl_plain_password": password,
+    }
+
+
+def _tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=kafka.kafka_ca)
+    except OSError as error:
+        raise SettingsError(f"cannot load --kafka-ca {kafka.kafka_ca}: {error.strerror}") from None
+    if kafka.kafka_cert:
+        password = _secret(kafka.kafka_key_password_file, KEY_PASSWORD_VARIABLE)
+        try:
+            context.load_cert_chain(kafka.kafka_cert, kafka.kafka_key, password)
+        except OSError as error:
+            raise SettingsError(
+                f"cannot load --kafka-cert and --kafka-key: {error.strerror}. Both must be PEM, and an "
+                f"encrypted key needs {KEY_PASSWORD_VARIABLE} or --kafka-key-password-file"
+            ) from None
+    return context
+
+
+def _secret(path: str | None, variable: str) -> str:
+    if path is None:
+        return os.environ.get(variable, "")
+    try:
+        return Path(path).read_text(encoding="utf-8").rstrip("\r\n")
+    except OSError as error:
+        raise SettingsError(f"cannot read the password file {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise SettingsError(f"the password file {path} is not UTF-8 text") from None

@@ -1,0 +1,137 @@
+"""Sends records from a thread of its own, and keeps count of those not yet acknowledged."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+from kafka import KafkaProducer, errors
+
+from stream_linreg import limits
+from stream_linreg.config.kafka import KafkaSettings
+from stream_linreg.errors import StreamLinregError
+from stream_linreg.kafka.cluster import Cluster, Patience, explain
+from stream_linreg.kafka.options import consumer_options, producer_options
+
+log = logging.getLogger("stream_linreg")
+
+# A record counts against MAX_UNACKNOWLEDGED once more for each this many bytes, which bounds memory too.
+_BYTES_A_UNIT = 2048
+
+# Seconds without an acknowledgement before we say so, and before a run that is stopping gives up.
+_SAY_AFTER = 5.0
+_GIVE_UP_AFTER = 2.0
+
+
+class Record(NamedTuple):
+    topic: str
+    value: bytes
+    key: bytes | None = None
+    headers: list[tuple[str, bytes]] | None = None
+
+    @property
+    def weight(self) -> int:
+        return 1 + (len(self.value) + len(self.key or b"")) // _BYTES_A_UNIT
+
+
+class Outbox:
+    """Its waits last through an outage, until `stop_requested()` holds."""
+
+    def __init__(self, kafka: KafkaSettings, topics: list[str], stop_requested: Callable[[], bool]) -> None:
+        self._kafka = kafka
+        self._topics = topics
+        self._options = producer_options(kafka)
+        self._cluster_options = consumer_options(kafka)
+        self._stop_requested = stop_requested
+        self._closed = threading.Event()
+        self._patience = Patience(kafka, "write", self._closed)
+        self._queue: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
+        self._changed = threading.Condition()
+        self._unacknowledged = 0
+        self._wake_at = 0
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._serve, name="kafka-send", daemon=True)
+        self._thread.start()
+
+    def send(self, record: Record) -> None:
+        weight = record.weight
+        with self._changed:
+            if self._unacknowledged + weight > limits.MAX_UNACKNOWLEDGED:
+                self._wait_until(limits.MAX_UNACKNOWLEDGED // 2)
+            self._unacknowledged += weight
+        self._queue.put(record)
+
+    def check(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+    def flush(self) -> None:
+        """Return once every record is acknowledged; raise if one will not be."""
+        with self._changed:
+            self._wait_until(0)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._queue.put(None)
+        self._thread.join(0.5)
+
+    def _wait_until(self, remaining: int) -> None:
+        self._wake_at = remaining
+        seen, since, said = self._unacknowledged, time.monotonic(), False
+        while self._unacknowledged > remaining and self._failure is None:
+            self._changed.wait(0.1)
+            if self._unacknowledged < seen:
+                seen, since = self._unacknowledged, time.monotonic()
+            silence = time.monotonic() - since
+            if silence > _GIVE_UP_AFTER and self._stop_requested():
+                self._failure = StreamLinregError(
+                    f"stopped while Kafka at {self._kafka.kafka} had not acknowledged all output, so no last "
+                    "checkpoint was written. Events since the previous one are read again, if they can be"
+                )
+            elif silence > _SAY_AFTER and self._patience.connected and not said:
+                said = True
+                log.warning("Kafka at %s does not acknowledge output; waiting", self._kafka.kafka)
+        self.check()
+
+    def _serve(self) -> None:
+        try:
+            producer = self._patience.insist(self._connect)
+            if producer is None:
+                return
+            try:
+                while (record := self._queue.get()) is not None and not self._closed.is_set():
+                    self._hand_over(producer, record)
+            finally:
+                with suppress(errors.KafkaTimeoutError):
+                    producer.close(timeout=0)
+        except Exception as error:
+            self._fail(error)
+
+    def _connect(self) -> Any:
+        with closing(Cluster(self._cluster_options)) as cluster:
+            cluster.describe(self._topics)
+        producer = KafkaProducer(**self._options)
+        self._patience.succeeded()
+        return producer
+
+    def _hand_over(self, producer: Any, record: Record) -> None:
+        future = self._patience.insist(lambda: producer.send(*record))
+        if future is not None:
+            future.add_both(self._settle, record.topic, record.weight)
+
+    def _settle(self, topic: str, weight: int, result: object) -> None:
+        if isinstance(result, Exception):
+            cause = explain(result, self._kafka) or result
+            return self._fail(StreamLinregError(f"cannot write to the topic {topic}: {cause}"))
+        with self._changed:
+            self._unacknowledged -= weight
+            if self._unacknowledged <= self._wake_at:
+                self._changed.notify_all()
+
+    def _fail(self, error: Exception) -> None:
+        with self._changed:
+            self._failure = self._failure or error
+            self._changed.notify_all()

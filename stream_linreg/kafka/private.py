@@ -1,0 +1,205 @@
+"""All use of kafka-python's private names. It has no public way to raw record batches."""
+
+import io
+import ssl
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from kafka import KafkaConsumer, errors
+from kafka.consumer.fetcher import Fetcher
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+from kafka.protocol.metadata import MetadataRequest
+from kafka.structs import OffsetAndMetadata
+
+Partition = tuple[str, int]  # kafka-python's TopicPartition is one
+
+# Responses up to this size are simply copied: those of the handshake are decoded only from a real file.
+_SMALL_FRAME_BYTES = 16 << 10
+
+
+class Offset(NamedTuple):
+    """The next record to read, and the leader epoch of the one before it (-1 if unknown)."""
+
+    number: int
+    epoch: int = -1
+
+
+class _Frame:
+    """One large response, for the protocol's decoder. Its body is lent, not copied."""
+
+    def __init__(self, view: memoryview) -> None:
+        self._view = view
+        self._at = 0
+
+    def read(self, size: int | None = None) -> bytes | memoryview:
+        if size is None:
+            return self._view[self._at :]
+        self._at += size
+        return bytes(self._view[self._at - size : self._at])
+
+    def seek(self, at: int) -> None:
+        self._at = at
+
+
+async def _read_frames(transport: Any) -> None:
+    """Replaces a loop that receives 4 KiB a call and copies each byte seven times, holding the GIL."""
+    connection = transport.get_protocol()
+    parser = connection.parser
+    parser.receive_bytes = lambda frame: [parser._process_response(frame)]
+    buffer = memoryview(bytearray(4))
+
+    async def receive(size: int) -> memoryview:
+        filled = 0
+        while filled < size:
+            try:
+                count = transport._sock.recv_into(buffer[filled:size])
+            except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+                await transport._net.wait_read(transport._sock)
+                continue
+            if not count:
+                raise ConnectionResetError("the broker closed the connection")
+            filled += count
+        return buffer[:size]
+
+    try:
+        while not transport.is_closing():
+            size = int.from_bytes(await receive(4), signed=True)
+            parser._validate_frame_size(size)
+            if size > len(buffer):
+                buffer = memoryview(bytearray(size + size // 4))
+            frame = await receive(size)
+            connection.data_received(_Frame(frame) if size > _SMALL_FRAME_BYTES else io.BytesIO(frame))
+    except errors.KafkaProtocolError as error:
+        transport.abort(error)
+    except OSError as error:
+        transport.abort(errors.KafkaConnectionError(error))
+
+
+class _Manager(KafkaConnectionManager):  # type: ignore[misc]
+    """Reads whole frames, and says why bootstrapping failed where the stock one only times out."""
+
+    def __init__(self, net: Any, **options: Any) -> None:
+        super().__init__(net, **options)
+        self._refusals: dict[str, Exception] = {}
+
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        transport._read_from_sock = partial(_read_frames, transport)
+        return transport
+
+    def get_connection(self, node_id: Any, **options: Any) -> Any:
+        if self.bootstrapped or not self.cluster.is_bootstrap(node_id):
+            return super().get_connection(node_id, **options)
+        if len(self._refusals) == len(self.cluster.bootstrap_brokers()):
+            raise self._refusals[node_id]
+        connection = super().get_connection(node_id, **options)
+        connection.init_future.add_errback(partial(self._refusals.__setitem__, node_id))
+        return connection
+
+    def bootstrap(self, timeout_ms: float | None = None, refresh: bool = True) -> None:
+        try:
+            super().bootstrap(timeout_ms, refresh)
+        except Exception:  # the client's constructor fails with us, and would leave its thread running
+            self.close()
+            self._net.close()
+            raise
+
+
+class NetClient(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **options: Any) -> None:
+        net = NetworkSelector(**options)
+        super().__init__(net, _Manager(net, **options))
+
+
+def request_metadata(consumer: Any, topics: Sequence[str], timeout_ms: float) -> Any:
+    """The brokers' answer itself, with each topic's id and error. It never creates a topic."""
+    request = MetadataRequest(
+        topics=[MetadataRequest.MetadataRequestTopic(name=topic) for topic in topics],
+        allow_auto_topic_creation=False,
+        include_cluster_authorized_operations=False,
+        include_topic_authorized_operations=False,
+    )
+    manager = consumer._manager
+    return manager.run(lambda: manager.wait_for(manager.send(request), timeout_ms))
+
+
+def forbid_topic_creation(consumer: Any) -> None:
+    """The client takes `allow_auto_create_topics`, but does not hand it to the part that asks."""
+    consumer._cluster.config["allow_auto_create_topics"] = False
+
+
+# Given a fetch's bytes, its offset and its aborted (producer id, first offset) pairs, gives an object
+# whose `after` is the Offset to fetch next.
+Opener = Callable[[bytes, Offset, list[tuple[int, int]]], Any]
+
+
+class _RawRecords:
+    """Stands in for the fetcher's record iterator, and gives the whole fetch as one item."""
+
+    def __init__(
+        self, fetcher: "_RawFetcher", offset: int, partition: Partition, records: Any, **options: Any
+    ) -> None:
+        self.topic_partition = partition
+        self.next_fetch_offset = offset
+        self.leader_epoch = fetcher._subscriptions.position(partition).leader_epoch
+        self.bytes_read = records.size_in_bytes()
+        self._data = records._buffer
+        self._aborted = [(one.producer_id, one.first_offset) for one in options["aborted_transactions"] or ()]
+        self._open = fetcher.opener
+        self._on_drain = options["on_drain"]
+
+    def __bool__(self) -> bool:
+        return self._data is not None
+
+    def take(self, _count: int) -> list[Any]:
+        data = self._data
+        self.drain()
+        if not data:
+            return []
+        fetch = self._open(data, Offset(self.next_fetch_offset, self.leader_epoch), self._aborted)
+        self.next_fetch_offset, self.leader_epoch = fetch.after
+        return [fetch]
+
+    def drain(self) -> None:
+        if self:
+            self._data = None
+            self._on_drain(self)
+
+
+class _RawFetcher(Fetcher):  # type: ignore[misc]
+    def __init__(self, consumer: "RawConsumer", opener: Opener) -> None:
+        super().__init__(consumer._client, consumer._subscription, **consumer.config)
+        self.opener = opener
+        self.PartitionRecords = partial(_RawRecords, self)
+        self._ends = consumer.ends
+
+    def _parse_fetched_data(self, completed: Any) -> Any:
+        if completed.partition_data.last_stable_offset >= 0:
+            self._ends[completed.topic_partition] = completed.partition_data.last_stable_offset
+        return super()._parse_fetched_data(completed)
+
+    async def _clean_done_fetch_futures(self) -> None:
+        # Forgetting a fetch that has just completed would let `poll` sleep with its records at hand.
+        if not self._completed_fetches:
+            await super()._clean_done_fetch_futures()
+
+
+class RawConsumer(KafkaConsumer):  # type: ignore[misc]
+    """`poll` gives what `opener` made of each partition's bytes, under `assign` or `subscribe` alike."""
+
+    def __init__(self, opener: Opener, **options: Any) -> None:
+        super().__init__(**options)
+        forbid_topic_creation(self)
+        self.ends: dict[Partition, int] = {}  # each partition's end for `read_committed`, as last heard
+        self._fetcher = _RawFetcher(self, opener)
+
+    def seek_to(self, partition: Partition, offset: Offset) -> None:
+        """Unlike `seek`, keeps the epoch, by which the broker can tell that the log was cut."""
+        self._subscription.seek(partition, OffsetAndMetadata(offset.number, "", offset.epoch))
+
+    def topic_id(self, topic: str) -> str | None:
+        found = self._cluster.topic_id(topic)
+        return None if found is None else str(found)

@@ -1,0 +1,99 @@
+"""Predictions and rejects as Kafka records, delivered at least once."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from stream_linreg.arrays import Ints, Outcome, Texts
+from stream_linreg.config.kafka import KafkaSettings
+from stream_linreg.kafka.outbox import Outbox, Record
+from stream_linreg.sinks.contract import Sink
+from stream_linreg.sinks.format import format_predictions, format_rejects
+from stream_linreg.sources.contract import Batch, Places
+
+# Bytes in a record's key and value together: under the 1 MB that brokers take by default.
+MAX_RECORD_BYTES = 900_000
+
+# Characters that each text keeps when a line must be shortened to fit a record.
+_SHORTENED_CHARS = 4_000
+
+Formatter = Callable[[Batch, Outcome], tuple[Texts, Ints]]
+
+
+class TopicSink:
+    def __init__(self, outbox: Outbox, topic: str, format_lines: Formatter, pack: int) -> None:
+        self._outbox = outbox
+        self._topic = topic
+        self._format_lines = format_lines
+        self._pack = pack
+
+    def write(self, batch: Batch, outcome: Outcome) -> None:
+        self._outbox.check()
+        lines, events = self._format_lines(batch, outcome)
+        if not len(events):
+            return
+        ranks = _ranks_in_record(batch.places)[events]
+        for first, end in self._groups(lines):
+            value = lines.data[lines.starts[first] : lines.ends[end - 1]].tobytes()
+            key = batch.keys.at(events[first]) if batch.keys and self._pack == 1 else None
+            if key is not None and len(key) > MAX_RECORD_BYTES // 2:
+                key = None
+            if len(value) + len(key or b"") > MAX_RECORD_BYTES:
+                value = _shortened(value)
+            headers = [("line", b"%d" % ranks[first])] if ranks[first] else None
+            self._outbox.send(Record(self._topic, value, key, headers))
+
+    def sync(self) -> dict[str, Any]:
+        self._outbox.flush()
+        return {}
+
+    def close(self) -> None:
+        self._outbox.close()
+
+    def _groups(self, lines: Texts) -> Iterator[tuple[int, int]]:
+        first = 0
+        while first < len(lines.ends):
+            end = first + 1
+            if self._pack > 1:
+                fitting = int(np.searchsorted(lines.ends, lines.starts[first] + MAX_RECORD_BYTES, "right"))
+                end = max(end, min(first + self._pack, fitting))
+            yield first, end
+            first = end
+
+
+def _ranks_in_record(places: Places) -> Ints:
+    """How many events of the same input record come before each. Such events share their `at`."""
+    begins = np.diff(places.numbers, prepend=-1) != 0
+    if places.which is not None:
+        begins |= np.diff(places.which, prepend=-1) != 0
+    index = np.arange(len(begins))
+    ranks: Ints = index - np.maximum.accumulate(index * begins)
+    return ranks
+
+
+def _shortened(line: bytes) -> bytes:
+    """One huge event must not stop the run. Its `at` still leads to all of it."""
+    fields = {
+        name: value[:_SHORTENED_CHARS] if isinstance(value, str) else value
+        for name, value in json.loads(line, parse_int=_short_integer).items()
+    }
+    return json.dumps({**fields, "shortened": True}, separators=(",", ":")).encode()
+
+
+def _short_integer(digits: str) -> int | str:
+    return int(digits) if len(digits) <= _SHORTENED_CHARS else digits
+
+
+def open_topic_sinks(kafka: KafkaSettings, stop_requested: Callable[[], bool] = lambda: False) -> list[Sink]:
+    """`write` and `sync` wait out an outage. Pass `stop_requested`, or SIGTERM cannot end that wait."""
+    wanted = [
+        (kafka.predictions_topic, format_predictions, kafka.pack),
+        (kafka.rejects_topic, format_rejects, 1),
+    ]
+    topics = sorted({topic for topic, _, _ in wanted if topic is not None})
+    if not topics:
+        return []
+    outbox = Outbox(kafka, topics, stop_requested)
+    return [TopicSink(outbox, topic, lines, pack) for topic, lines, pack in wanted if topic is not None]

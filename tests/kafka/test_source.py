@@ -1,0 +1,130 @@
+import json
+import random
+import time
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.sources.kafka import reader
+from tests.support.kafka_reading import open_source, read_all, take, unpack
+from tests.support.topics import event, produce, wait_for
+
+DAY = 86_400_000
+
+
+def spread(numbers, partitions):
+    return [{"value": event(n), "partition": n % partitions} for n in numbers]
+
+
+def targets(seen):
+    return sorted(one.y for one in seen)
+
+
+@pytest.mark.parametrize("model", [ModelSettings(), ModelSettings(id="@key")], ids=["as fetched", "by time"])
+def test_a_position_after_any_batch_gives_exactly_the_rest(broker, new_topic, model):
+    first, second = new_topic(3), new_topic(2)
+    produce(broker, first, spread(range(3000), 3), batch_num_messages=70)
+    produce(broker, second, spread(range(3000, 4000), 2), batch_num_messages=70)
+    options = {"model": model, "until_end": True, "kafka_client": {"max_partition_fetch_bytes": 9000}}
+    position, seen, runs = {}, [], 0
+    while len(seen) < 4000:
+        with open_source(broker, first, second, position=position, **options) as source:
+            seen += unpack(wait_for(lambda: source.poll(1)))
+            position = json.loads(json.dumps(source.position()))
+            assert source.status() == (True, 4000 - len(seen), None, None)
+        runs += 1
+    assert targets(seen) == list(range(4000))
+    assert runs > 2
+
+
+def test_start_latest_holds_only_without_a_checkpoint(broker, topic):
+    produce(broker, topic, map(event, range(5)))
+    seen, position = read_all(broker, topic, start="latest")
+    assert seen == []
+    produce(broker, topic, map(event, range(5, 8)))
+    assert targets(read_all(broker, topic, start="latest", position=position)[0]) == [5, 6, 7]
+
+
+def test_until_end_means_the_end_at_start(broker, topic):
+    produce(broker, topic, map(event, range(100)), batch_num_messages=1)
+    client = {"max_partition_fetch_bytes": 350}  # so that reading ahead cannot reach the end
+    with open_source(broker, topic, until_end=True, kafka_client=client) as source:
+        seen = unpack(wait_for(lambda: source.poll(1)))
+        produce(broker, topic, map(event, range(100, 110)), batch_num_messages=1)
+        assert targets(seen + take(source)) == list(range(100))
+        assert source.position()["kafka"][topic]["offsets"] == {"0": 100}
+
+
+def test_new_partitions_are_read_from_their_beginning(broker, topic, monkeypatch):
+    monkeypatch.setattr(reader, "CHECK_SECONDS", 0.2)
+    with open_source(broker, topic, start="latest") as source:
+        take(source, until=source.position)
+        broker.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
+        produce(broker, topic, spread(range(30), 3))
+        assert targets(take(source, 30)) == list(range(30))
+
+
+def test_offsets_reach_the_group(broker, new_topic):
+    topic = new_topic(2)
+    produce(broker, topic, spread(range(11), 2))
+    with (
+        open_source(broker, topic, group=topic) as source,
+        closing(Consumer({"bootstrap.servers": broker.address, "group.id": topic})) as tool,
+    ):
+        take(source, 11)
+        source.committed(source.position())
+        partitions = [TopicPartition(topic, 0), TopicPartition(topic, 1)]
+        wait_for(lambda: [one.offset for one in tool.committed(partitions)] == [6, 5])
+
+
+def test_values_of_every_kind(broker, topic, caplog):
+    values = [
+        event(0) + b"\n" + event(1) + b"\n",
+        json.dumps({"x": {"a": 1}, "y": 2}, indent=2).encode(),
+        None,
+        b'{"a": 1, "y"',
+        b"\x00\x00\x00\x00\x07\x02\n\x04",
+        b"\n\x05hello\x10\x96\x01",
+        event(3),
+    ]
+    produce(broker, topic, [{"key": b"k", "value": value} for value in values])
+    seen, _ = read_all(broker, topic)
+    assert [(one.at[-1], one.y) for one in seen if not one.reject] == [("0", 0), ("0", 1), ("1", 2), ("6", 3)]
+    broken, avro, protobuf = [one for one in seen if one.reject]
+    assert [broken.value, avro.value, protobuf.value] == values[3:6]
+    assert "Avro" not in broken.reject and "Schema Registry" in avro.reject and "Protobuf" in protobuf.reject
+    assert sum("Avro" in message for message in caplog.messages) == 1
+
+
+def test_csv_rows(broker, topic):
+    produce(broker, topic, [b"1,2,3", b"4,5,6\n7,8,9\n"])
+    seen, _ = read_all(broker, topic, input=InputSettings(columns=("a", "y", "b")))
+    assert [one.y for one in seen] == [2, 5, 8]
+
+
+def test_a_backlog_comes_in_order_of_record_time(broker, new_topic):
+    events, labels = new_topic(3), new_topic(2)  # the last partition of `events` stays idle
+    rng, now = random.Random(1), int(time.time() * 1000)
+    times = sorted(rng.sample(range(now - 300 * DAY, now - DAY), 3000))
+
+    def records(delay, value):
+        for n, when in enumerate(times):  # partitions of very different density
+            yield {"key": b"%d" % n, "value": value, "timestamp": when + delay, "partition": int(n % 10 == 0)}
+
+    produce(broker, events, records(0, b'{"a": 1, "pad": "%s"}' % (b"x" * 200)), batch_num_messages=40)
+    produce(broker, labels, records(3_600_000, b'{"y": 1}'), batch_num_messages=40, compression_type="lz4")
+    options = {"label_topic": labels, "kafka_client": {"max_partition_fetch_bytes": 20_000}}
+    with open_source(broker, events, model=ModelSettings(id="@key"), **options) as source:
+        seen = take(source, 6000)
+        expected = [
+            (when + 3_600_000 * label, label, b"%d" % n) for n, when in enumerate(times) for label in (0, 1)
+        ]
+        assert [(one.time, one.label, one.key) for one in seen] == sorted(expected)
+
+        produce(broker, labels, [{"key": b"live", "value": b'{"y": 1}'}])
+        batch = wait_for(lambda: source.poll(1))
+        assert (batch.keys.at(0), batch.labels.tolist()) == (b"live", [True])

@@ -1,0 +1,271 @@
+"""A real Apache Kafka on this machine: in Docker where that runs, else from its own jars, fetched by Maven.
+
+`python -m tests.support.broker --port 9092` runs one in the foreground.
+"""
+
+import argparse
+import hashlib
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from filelock import FileLock
+
+POM = Path(__file__).with_name("kafka-pom.xml")
+IMAGE = "apache/kafka:4.3.2"
+CLUSTER_ID = "c3RyZWFtLWxpbnJlZy10ZQ"
+USER, PASSWORD, KEY_PASSWORD = "learner", "correct-horse-battery", "staple-of-the-key"
+
+PROPERTIES = """\
+process.roles=broker,controller
+node.id=1
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=PLAINTEXT
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+group.initial.rebalance.delay.ms=0
+log.cleaner.backoff.ms=200
+log.cleaner.dedupe.buffer.size=8388608
+log.retention.ms=-1
+broker.heartbeat.interval.ms=250
+broker.session.timeout.ms=3000
+"""
+
+SECURE_PROPERTIES = f"""\
+ssl.keystore.type=PEM
+ssl.keystore.location={{folder}}/broker.pem
+ssl.truststore.type=PEM
+ssl.truststore.location={{folder}}/ca.crt
+listener.name.mutual.ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl.plain.sasl.jaas.config=\
+org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";
+listener.name.sasl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.sasl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+super.users=User:ANONYMOUS
+"""
+
+
+class UnavailableError(Exception):
+    """This machine has no way to run a broker."""
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
+def docker_runs():
+    import docker
+
+    with suppress(docker.errors.DockerException, OSError):
+        return docker.from_env(timeout=5).ping()
+    return False
+
+
+def fetch_jars():
+    if not (shutil.which("java") and shutil.which("mvn")):
+        raise UnavailableError("a Kafka broker needs Docker, or Java 17 and Maven")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream-linreg"
+    jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache / "kafka.lock"):
+        if not jars.exists():
+            partial = jars.with_suffix(".partial")
+            goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
+            done = subprocess.run(["mvn", "-q", "-B", "-f", POM, *goal], capture_output=True, text=True)
+            if done.returncode:
+                raise UnavailableError(f"Maven could not fetch Kafka's jars:\n{done.stdout[-1000:]}")
+            partial.rename(jars)
+    return jars
+
+
+def make_certificates(folder):
+    """An authority, and from it the broker's certificate and a client's, whose key is encrypted."""
+
+    def issue(name, *options):
+        new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", f"{name}.key"]
+        command = [
+            "openssl",
+            "req",
+            "-x509",
+            *new_key,
+            "-subj",
+            f"/CN={name}",
+            "-out",
+            f"{name}.crt",
+            *options,
+        ]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+    signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=critical,CA:FALSE"]
+    issue("ca", "-nodes", "-addext", "keyUsage=critical,keyCertSign")
+    issue("broker", "-nodes", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    issue("client", "-passout", f"pass:{KEY_PASSWORD}", *signed)
+    (folder / "broker.pem").write_text(
+        (folder / "broker.key").read_text() + (folder / "broker.crt").read_text()
+    )
+
+
+class Broker:
+    """One node on 127.0.0.1. With `secure` it also listens for SASL over TLS, and for mutual TLS."""
+
+    def __init__(self, port=None, secure=False):
+        self._jars = None if docker_runs() else fetch_jars()
+        self._secure = secure
+        self._process = self._container = None
+        spare, self._controller_port, sasl, mutual = free_ports(4)
+        self._ports = {"PLAINTEXT": port or spare, **({"SASL": sasl, "MUTUAL": mutual} if secure else {})}
+        self.address = f"127.0.0.1:{port or spare}"
+        self.sasl_address, self.mutual_address = f"127.0.0.1:{sasl}", f"127.0.0.1:{mutual}"
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="stream-linreg-kafka-"))
+        try:
+            if self._secure:
+                make_certificates(self.folder)
+            (self.folder / "server.properties").write_text(self._properties())
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop(kill=True)
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        if self._process or self._container:
+            return
+        for port in self._ports.values():
+            socket.create_server(("127.0.0.1", port)).close()  # fails at once if the port is taken
+        if self._jars:
+            self._process = subprocess.Popen(["sh", "-c", self._script(self._jars)])
+        else:
+            self._start_container()
+        self._wait_until_ready()
+
+    def stop(self, kill=False):
+        if self._process:
+            self._process.send_signal(signal.SIGKILL if kill else signal.SIGTERM)
+            self._process.wait()
+        if self._container:
+            self._container.get_wrapped_container().stop(timeout=0 if kill else 60)
+            self._container.stop()
+        self._process = self._container = None
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def create_topic(self, name, partitions=1, config=None):
+        """Returns once every partition has a leader that answers."""
+        self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
+        for _ in range(200):
+            with suppress(KafkaException):
+                self.end_offsets(name, partitions)
+                return name
+            time.sleep(0.02)
+        raise RuntimeError(f"the topic {name} got no leader")
+
+    def end_offsets(self, name, partitions=1):
+        asked = {TopicPartition(name, number): OffsetSpec.latest() for number in range(partitions)}
+        answers = self.admin.list_offsets(asked)
+        return [answers[partition].result().offset for partition in asked]
+
+    def _properties(self):
+        def listeners(host):
+            return ",".join(f"{name}://{host}:{port}" for name, port in self._ports.items())
+
+        controller = f"127.0.0.1:{self._controller_port}"
+        bound = "127.0.0.1" if self._jars else "0.0.0.0"  # a container's ports are published on loopback only
+        return (
+            PROPERTIES
+            + (SECURE_PROPERTIES.format(folder=self.folder) if self._secure else "")
+            + f"listeners={listeners(bound)},CONTROLLER://{controller}\n"
+            + f"advertised.listeners={listeners('127.0.0.1')},CONTROLLER://{controller}\n"
+            + f"controller.quorum.bootstrap.servers={controller}\n"
+            + f"log.dirs={self.folder}/data\n"
+        )
+
+    def _script(self, jars):
+        java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{jars}/*"]
+        users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
+        storage = [
+            "kafka.tools.StorageTool",
+            "format",
+            "--standalone",
+            "-t",
+            CLUSTER_ID,
+            "-c",
+            "server.properties",
+        ]
+        return (
+            f"cd {shlex.quote(str(self.folder))} && exec >>broker.log 2>&1 && "
+            f"(test -d data || {shlex.join(java + storage + (users if self._secure else []))}) && "
+            f"exec {shlex.join(java)} kafka.Kafka server.properties"
+        )
+
+    def _start_container(self):
+        from testcontainers.core.container import DockerContainer
+
+        container = DockerContainer(IMAGE).with_command(["-c", self._script("/opt/kafka/libs")])
+        container.with_kwargs(entrypoint="sh", user=f"{os.getuid()}:{os.getgid()}")
+        container.with_volume_mapping(str(self.folder), str(self.folder), "rw")
+        for port in self._ports.values():
+            container.with_bind_ports(port, ("127.0.0.1", port))
+        self._container = container.start()
+
+    def _wait_until_ready(self):
+        self.admin = AdminClient(
+            {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 200}
+        )
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline and not (self._process and self._process.poll() is not None):
+            with suppress(KafkaException):
+                if self.admin.list_topics(timeout=1).brokers:
+                    return
+        raise RuntimeError(f"the broker did not start:\n{(self.folder / 'broker.log').read_text()[-3000:]}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Run a throwaway Kafka broker on 127.0.0.1 until Ctrl-C.")
+    parser.add_argument("--port", type=int, default=9092)
+    parser.add_argument("--topics", default="events,labels,predictions,rejects", help="topics to create")
+    arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt), Broker(arguments.port) as broker:
+            topics = arguments.topics.split(",")
+            for topic in topics:
+                broker.create_topic(topic)
+            print(f"Kafka is ready on {broker.address}, with the topics {', '.join(topics)}.", flush=True)
+            print("Ctrl-C stops it and deletes its data.", flush=True)
+            signal.pause()
+    except (UnavailableError, OSError) as error:
+        sys.exit(f"cannot start Kafka: {error}")
+
+
+if __name__ == "__main__":
+    main()
