@@ -55,7 +55,9 @@ def _show_version(asked: bool) -> None:
 
 
 def _root(
-    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, metavar=" ", help="Show the version."
+    ),
 ) -> None:
     """Streaming linear regression from files, pipes or Kafka. Start with `stream-linreg demo`."""
 

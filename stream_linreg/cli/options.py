@@ -20,10 +20,10 @@ from stream_linreg.config.loader import gather
 Command = Callable[..., None]
 Files = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[FILE]...", help="JSON Lines or CSV, maybe gzipped; - or none is stdin."),
+    typer.Argument(metavar="FILE", help="JSON Lines or CSV, maybe gzipped; - or none is stdin."),
 ]
 
-_PLACEHOLDERS = {VarTupleType: "A,B", IntType: "N", FloatType: "X", StrType: "TEXT"}
+_PLACEHOLDERS: dict[Any, str] = {VarTupleType: "A,B", IntType: "N", FloatType: "X", StrType: "TEXT"}
 
 
 class Picked(NamedTuple):
@@ -84,12 +84,18 @@ def _flag(name: str, setting: Setting, panel: str) -> inspect.Parameter:
     shared: dict[str, Any] = {"rich_help_panel": panel, "show_default": False}
     if setting.takes(BoolType):
         names = f"{setting.flag}/--no-{setting.flag[2:]}" if setting.default else setting.flag
-        return _keyword(name, bool, typer.Option(None, names, help=setting.help, **shared))
+        return _keyword(name, bool, typer.Option(None, names, metavar=" ", help=setting.help, **shared))
     notes = [setting.help]
     placeholder = next((text for kind, text in _PLACEHOLDERS.items() if setting.takes(kind)), None)
-    if placeholder is None:
-        notes.append(f"One of {', '.join(setting.choices)}.")
     if setting.default not in (None, ()):
-        notes.append(f"Default: {setting.default}.")
-    option = typer.Option(None, setting.flag, metavar=placeholder or "NAME", help=" ".join(notes), **shared)
+        notes.append(f"Default: {str(setting.default).removesuffix('.0')}.")
+    if placeholder is None:
+        notes.append(f"One of: {' | '.join(setting.choices)}")
+    option = typer.Option(
+        None,
+        setting.flag,
+        metavar=setting.placeholder or placeholder or "NAME",
+        help=" ".join(notes),
+        **shared,
+    )
     return _keyword(name, list[str] if setting.takes(VarTupleType) else str, option)

@@ -26,6 +26,7 @@ class Setting:
     default: Any
     help: str
     flag_only: bool
+    placeholder: str | None  # for --help, where its type says too little
 
     @property
     def flag(self) -> str:
@@ -103,6 +104,7 @@ def settings_of(group: Group) -> dict[str, Setting]:
             default=None if field.default is msgspec.NODEFAULT else field.default,
             help=meta.description,
             flag_only=bool(meta.extra and meta.extra.get("flag_only")),
+            placeholder=(meta.extra or {}).get("placeholder"),
         )
     return settings
 

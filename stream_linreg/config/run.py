@@ -8,17 +8,22 @@ from stream_linreg.config.model import Serve
 from stream_linreg.errors import SettingsError
 
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+DIR, FILE, SECONDS = ({"placeholder": name} for name in ("DIR", "FILE", "SECONDS"))
 
 # Left in a service's config file or environment, these would act again at every restart.
 ONCE = {"flag_only": True}
 
 
 class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    state: Annotated[str | None, Meta(description="Folder that holds the model's checkpoints.")] = None
-    checkpoint_every: Annotated[Seconds, Meta(description="Seconds between checkpoints.")] = 5.0
+    state: Annotated[
+        str | None, Meta(description="Folder that holds the model's checkpoints.", extra=DIR)
+    ] = None
+    checkpoint_every: Annotated[Seconds, Meta(description="Seconds between checkpoints.", extra=SECONDS)] = (
+        5.0
+    )
     from_checkpoint: Annotated[
         Annotated[int, Meta(ge=1)] | None,
-        Meta(description="Go back to this checkpoint's model, and keep the current position.", extra=ONCE),
+        Meta(description="Use this earlier checkpoint's model; a run keeps its position.", extra=ONCE),
     ] = None
     replay: Annotated[
         bool, Meta(description="With --from-checkpoint, go back to its position too.", extra=ONCE)
@@ -28,15 +33,18 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     serve: Annotated[
         Serve | None, Meta(description="Whose predictions go out (sgd in a run, best from a saved model).")
     ] = None
-    predictions: Annotated[str | None, Meta(description="File for predictions; - is stdout.")] = None
+    predictions: Annotated[str | None, Meta(description="File for predictions; - is stdout.", extra=FILE)] = (
+        None
+    )
     rejects: Annotated[
-        str | None, Meta(description="File for rejected events (rejects.jsonl in the state folder).")
+        str | None,
+        Meta(description="File for rejected events (rejects.jsonl in the state folder).", extra=FILE),
     ] = None
     overwrite: Annotated[
         bool, Meta(description="Let a new model replace an earlier predictions or rejects file.")
     ] = False
     report_every: Annotated[
-        Seconds | None, Meta(description="Seconds between reports (1 on a terminal, else 10).")
+        Seconds | None, Meta(description="Seconds between reports (1 on a terminal, else 10).", extra=SECONDS)
     ] = None
     json: Annotated[bool, Meta(description="Print JSON, even on a terminal.")] = False
     log_json: Annotated[bool, Meta(description="Write the messages on stderr as JSON Lines.")] = False

@@ -64,7 +64,7 @@ def open_daemon(
         source = open_source(model, position) if open_source else _open_source(given, inputs, model, position)
         stack.callback(source.close)
         start = Start(saved.outputs if saved else {}, source.replayable, resumed is not None, run.overwrite)
-        sinks = _open_sinks(stack, outputs, start, run, kafka)
+        sinks = _open_sinks(stack, outputs, start, run, kafka, stop)
         reporter = open_reporter(run.json, "-" in outputs.values(), "-" in inputs)
         stack.callback(reporter.close)
         daemon = Daemon(Job(model, run, engine, source, sinks, reporter, store), stop)
@@ -120,7 +120,7 @@ def _open_source(given: Given, files: list[str], model: ModelSettings, position:
 
 
 def _open_sinks(
-    stack: ExitStack, paths: dict[str, str], start: Start, run: RunSettings, kafka: KafkaSettings
+    stack: ExitStack, paths: dict[str, str], start: Start, run: RunSettings, kafka: KafkaSettings, stop: Stop
 ) -> dict[str, Sink]:
     sinks: dict[str, Sink] = {}
     for kind, limit in ((PREDICTIONS, None), (REJECTS, None if run.rejects else limits.MAX_REJECTS_BYTES)):
@@ -129,7 +129,7 @@ def _open_sinks(
     if kafka.predictions_topic or kafka.rejects_topic:
         from stream_linreg.sinks.kafka import open_topic_sinks
 
-        for number, sink in enumerate(open_topic_sinks(kafka)):
+        for number, sink in enumerate(open_topic_sinks(kafka, lambda: stop.requested)):
             sinks[f"topic {number}"] = stack.enter_context(closing(sink))
     kept_in = kafka.rejects_topic or paths.get(REJECTS.name)
     sinks["log"] = LoggedRejects(

@@ -1,6 +1,6 @@
 """Kernel parts that write numbers as text. Each takes a position in `out` and returns the next one.
 
-They store whole words, so `out` needs `SLACK` writable bytes past the text's end.
+They store whole words, so `out` needs `PADDING` writable bytes past the text's end.
 Floats get the shortest digits that read back exactly, by Raffaello Giulietti's Schubfach method.
 """
 
@@ -17,7 +17,6 @@ from stream_linreg.jit import inline
 
 U: Any = np.uint64  # numba turns arithmetic that mixes signed and unsigned words into floats
 
-SLACK = 32
 MAX_FLOAT_BYTES = 24
 MAX_INTEGER_BYTES = 19
 
@@ -30,7 +29,7 @@ _TENS = 10 ** np.arange(19, dtype=np.int64)
 
 def _scaled_power(k: int) -> tuple[int, int]:
     """10^k, scaled by a power of two to fill 128 bits and rounded up, as two words."""
-    top, bottom = 10 ** max(k, 0) << 1200, 10 ** max(-k, 0)
+    top, bottom = int(10 ** max(k, 0)) << 1200, int(10 ** max(-k, 0))
     excess = (top // bottom).bit_length() - 128
     return divmod(-(-top // (bottom << excess)), 1 << 64)
 

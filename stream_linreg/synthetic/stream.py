@@ -20,7 +20,7 @@ from stream_linreg.sinks.digits import MAX_FLOAT_BYTES, U, put_float, store_word
 from stream_linreg.sinks.format import lines_ending_at
 
 LEVELS = 4096
-_BLOCK_VALUES = 1 << 17
+_BLOCK_VALUES = 1 << 14  # small enough that the allocator reuses a block's memory
 _PACE_SECONDS = 0.01  # the most of a paced stream that goes out at once
 
 
@@ -147,7 +147,7 @@ class SyntheticStream:
     def _make_block(self) -> Texts:
         size = max(_BLOCK_VALUES // len(self._slopes), 1)
         raw = self._random.bit_generator.random_raw(-(-size * len(self._slopes) // 4))
-        picks = raw.view(np.uint16)[: size * len(self._slopes)].reshape(size, -1) & LEVELS - 1
+        picks = raw.view(np.uint16)[: size * len(self._slopes)].reshape(size, -1) & np.uint16(LEVELS - 1)
         picks += self._first_level
         out, ends = np.empty(size * self._line_bytes + PADDING, np.uint8), np.empty(size, np.int64)
         y = self._targets(self._values.take(picks, mode="wrap"))
