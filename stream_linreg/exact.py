@@ -149,8 +149,16 @@ def _fit(X: ArrayLike, y: ArrayLike, plan: Plan) -> ExactFit:
     stderr = (
         None if result.stderr is None else np.array([result.stderr.get(n, np.nan) for n in columns.names])
     )
-    figures = (report[key] for key in ("lambda", "r2", "sigma"))
-    return ExactFit(model.intercept, model.coef.copy(), stderr, *figures, report=report, _model=model)
+    return ExactFit(
+        model.intercept,
+        model.coef.copy(),
+        stderr,
+        report["lambda"],
+        report["r2"],
+        report["sigma"],
+        report,
+        model,
+    )
 
 
 def _numbers(given: ArrayLike, name: str, dimensions: int) -> Floats:

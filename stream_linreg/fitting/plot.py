@@ -1,6 +1,7 @@
 """Pictures of a fit. They need matplotlib, so import this module only to draw."""
 
 import warnings
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -15,14 +16,14 @@ from stream_linreg.solve.rows import as_matrix
 _NAMED_PATHS = 8
 _LABEL_CHARS = 32
 _FIT_COLOUR = "C3"
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
-def draw(result: Result, target: str, path: str) -> None:
+def draw(result: Result, path: str) -> None:
     assert result.sample is not None
-    rows, y_pred = result.sample
+    (rows, y_pred), target = result.sample, _label(result.settings.target)
     curve = result.curve if result.penalty_errors() else None
-    panels = [["fit", "residuals"]]
+    panels: list[Any] = [["fit", "residuals"]]
     if curve:
         panels.append(["path", "errors"])
     elif result.losses is not None:
@@ -33,8 +34,8 @@ def draw(result: Result, target: str, path: str) -> None:
         axes = figure.subplot_mosaic(panels)
         shown = f", {rows.size:,} of them shown" if rows.size < result.score.rows else ""
         r2 = "" if result.score.r2 is None else f"; R² {result.score.r2:.4f}"
-        figure.suptitle(f"{result.name} fit of {_label(target)} on {result.score.rows:,} rows{shown}{r2}")
-        _fit(axes["fit"], result, rows, y_pred, _label(target))
+        figure.suptitle(f"{result.name} fit of {target} on {result.score.rows:,} rows{shown}{r2}")
+        _fit(axes["fit"], result, rows, y_pred, target)
         _dots(axes["residuals"], y_pred, rows.y - y_pred)
         axes["residuals"].axhline(0, color=_FIT_COLOUR, linewidth=1)
         axes["residuals"].set(title="Residuals", xlabel="fitted", ylabel="observed − fitted")
@@ -61,7 +62,7 @@ def _dots(axes: Axes, x: Floats, y: Floats) -> None:
 def _fit(axes: Axes, result: Result, rows: Rows, y_pred: Floats, target: str) -> None:
     """The curve through the data if one number explains it, else observed against fitted."""
     matrix = as_matrix(rows)
-    if matrix and len(matrix[0]) == len(result.terms) == result.degree:
+    if matrix and len(matrix[0]) == len(result.terms) == result.settings.degree:
         x, x_label = matrix[1][:, 0], _label(result.columns.names[matrix[0][0]])
     else:
         x, x_label = y_pred, "fitted"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Columns, Floats, Ints, LinearModel, Rows
+from stream_linreg.config.model import ModelSettings
 from stream_linreg.solve.refit import Fit
 from stream_linreg.solve.rows import predict_rows
 
@@ -41,6 +42,7 @@ class Curve(NamedTuple):
 @dataclass
 class Result:
     name: str
+    settings: ModelSettings
     fit: Fit
     columns: Columns
     terms: Ints  # of the features that vary
@@ -49,14 +51,12 @@ class Result:
     judged_by: str  # what held-out errors were taken on
     curve: Curve | None
     variance: float  # of what was fitted, which may be log y
-    log_target: bool = False
     stderr: dict[str, float] | None = None
     intercept_stderr: float | None = None
     dependent: list[str] = field(default_factory=list)
     losses: Floats | None = None
     log_sigma: float | None = None
     held_back: dict[str, Score] = field(default_factory=dict)
-    degree: int = 1
     degree_errors: dict[int, float] = field(default_factory=dict)
     sample: tuple[Rows, Floats] | None = None  # for the plot: rows with y in its own units, and predictions
     counts: dict[str, int] = field(default_factory=dict)
@@ -96,12 +96,12 @@ class Result:
     def report(self) -> dict[str, Any]:
         """The object that `fit --json` prints."""
         model, score, names, coef = self.fit.model, self.score, self.columns.names, self.coef()
-        numeric = np.flatnonzero(self.columns.numeric & self.columns.live)
+        numeric = np.flatnonzero(self.columns.numeric & self.columns.live).tolist()
         report: dict[str, Any] = {
             "model": self.name,
             "rows": score.rows,
             **self.counts,
-            "degree": self.degree,
+            "degree": self.settings.degree,
             "intercept": model.intercept,
             "coef": coef,
             "fill": {names[j]: float(model.fill[j]) for j in numeric},
@@ -112,7 +112,7 @@ class Result:
             "ess": score.tss - score.rss,
             "sigma": self.sigma(score.rss),
         }
-        if self.log_target:
+        if self.settings.log_target:
             report["log_sigma"] = self.log_sigma
         if self.stderr is not None:
             report["stderr"] = {name: self.stderr.get(name) for name in coef}

@@ -11,13 +11,13 @@ from stream_linreg.sinks.text import printable
 _WIDTH = 100
 
 
-def summary(result: Result, target: str) -> str:
+def summary(result: Result) -> str:
     """The searches come first, so that the answer is what stays on the screen."""
     sections = [
         _degrees(result),
         _penalties(result),
         _losses(result),
-        [_headline(result, printable(target))],
+        [_headline(result, printable(result.settings.target))],
         _coefficients(result),
         _notes(result),
         _figures(result),
@@ -42,13 +42,13 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
 def _search(
     result: Result, what: str, errors: dict[float, float] | dict[int, float], used: float
 ) -> list[str]:
-    header = (what, f"mean squared error{' of log y' * result.log_target} on {result.judged_by}", "")
+    header = (what, f"mean squared error{' of log y' * result.settings.log_target} on {result.judged_by}", "")
     rows = [(f"{key:.4g}", _number(error), "used" * (key == used)) for key, error in errors.items()]
     return _table([header, *rows]) if rows else []
 
 
 def _degrees(result: Result) -> list[str]:
-    return _search(result, "degree", result.degree_errors, result.degree)
+    return _search(result, "degree", result.degree_errors, result.settings.degree)
 
 
 def _penalties(result: Result) -> list[str]:
@@ -64,8 +64,10 @@ def _losses(result: Result) -> list[str]:
 
 
 def _headline(result: Result, target: str) -> str:
-    parts = [f"{result.name} fit of {'log ' * result.log_target}{target} on {result.score.rows:,} rows"]
-    parts += [f"degree {result.degree}"] * (result.degree > 1)
+    parts = [
+        f"{result.name} fit of {'log ' * result.settings.log_target}{target} on {result.score.rows:,} rows"
+    ]
+    parts += [f"degree {result.settings.degree}"] * (result.settings.degree > 1)
     parts += [f"λ = {result.fit.penalty:.4g}"] * (result.fit.penalty > 0)
     left_out = " and ".join(f"{count:,} {name}" for name, count in result.counts.items() if count)
     return ", ".join(parts) + (f" ({left_out} left out)" if left_out else "")
@@ -98,7 +100,7 @@ def _figures(result: Result) -> list[str]:
     score = result.score
     figures = {"R²": score.r2, "TSS": score.tss, "RSS": score.rss, "ESS": score.tss - score.rss}
     figures["σ"] = result.sigma(score.rss)
-    if result.log_target:
+    if result.settings.log_target:
         figures["σ of log y"] = result.log_sigma
     lines = ["   ".join(f"{name} {_number(value)}" for name, value in figures.items())]
     for name, held in result.held_back.items():

@@ -70,7 +70,7 @@ def fit_rows(pieces: Iterable[Rows], columns: Callable[[], Columns], plan: Plan)
         small = whole and fitted * len(columns().names) <= _REFINED_NUMBERS
         result = _solve(digest, columns(), plan, join(between(spool, 0, fitted)) if small else None)
 
-        model, result.degree, result.log_target = result.fit.model, settings.degree, settings.log_target
+        model = result.fit.model
         if settings.log_target:
             result.log_sigma = result.sigma(result.score.rss)
         if settings.log_target or (whole and not factorise):
@@ -122,7 +122,9 @@ def _solve(digest: Digest, columns: Columns, plan: Plan, rows: Rows | None) -> R
         fit = Fit(problem.model(theta), penalty, problem.rows)
         variance = float(problem.products[-1, -1])
         score = Score(problem.rows, problem.rows * variance, problem.rows * mean_square)
-        return Result(plan.name, fit, columns, problem.terms, score, freedom, judged_by, curve, variance)
+        return Result(
+            plan.name, plan.settings, fit, columns, problem.terms, score, freedom, judged_by, curve, variance
+        )
 
     if digest.factor:
         return _least_squares(digest.factor, columns, plan, rows, result)

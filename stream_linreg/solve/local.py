@@ -137,7 +137,7 @@ def _careful_fit(table: Floats, log_weights: Floats) -> Floats:
     if len(spectrum) and spectrum[0] > max(_WELL_POSED * spectrum[-1], _LEAST_SPREAD**2):
         slopes = basis @ (products[-1, :-1] @ basis / spectrum)
     else:
-        triangle = np.linalg.qr(local, mode="r")
+        triangle = np.asarray(np.linalg.qr(local, mode="r"))
         left, singular, right = np.linalg.svd(triangle[:, :-1], full_matrices=False)
         real = singular > _LEAST_SPREAD
         slopes = (triangle[:, -1] @ left[:, real] / singular[real]) @ right[real]

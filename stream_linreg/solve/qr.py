@@ -11,10 +11,11 @@ from stream_linreg.solve.ridge import dependent, least_norm
 from stream_linreg.solve.rows import cells, dense_terms
 
 _BLOCK_ROWS = 1024
-# A combination of standardised features that varies less than this is an exact dependence.
-_RANK_TOLERANCE = 1e-12
-# Rounding error grows with a feature's level as well as its spread, at about this share of the tolerance.
-_LEVEL_SHARE = 1e-3
+# A combination of standardised features that varies no more than rounding would is an exact dependence.
+# Rounding has a floor, and grows with the number of rows and with a feature's level.
+_ROUNDING = 1e-11
+_ROUNDING_A_ROW = 2e-16
+_ROUNDING_OF_LEVEL = 1e-15
 _REFINEMENTS = 2
 
 
@@ -32,13 +33,14 @@ class Factor:
         self._widen(rows, numeric)
         step = max(_BLOCK_ROWS, 2 * len(self._terms))
         for first in range(0, rows.size, step):
-            block, held = rows.cut(first, first + step), len(self._triangle)
-            stack = np.empty((held + block.size, len(self._terms) + 2), order="F")
-            stack[:held] = self._triangle
-            stack[held:, 0] = 1.0
-            stack[held:, 1:-1] = dense_terms(block, self._terms, self._origin[:-1])
-            stack[held:, -1] = block.y - self._origin[-1]
-            self._triangle = np.linalg.qr(stack, mode="r")
+            block = rows.cut(first, first + step)
+            stack = np.empty((block.size + len(self._triangle), len(self._terms) + 2), order="F")
+            # The triangle goes last: sums that start from its large numbers round the same way each time.
+            new, stack[block.size :] = stack[: block.size], self._triangle
+            new[:, 0] = 1.0
+            new[:, 1:-1] = dense_terms(block, self._terms, self._origin[:-1])
+            new[:, -1] = block.y - self._origin[-1]
+            self._triangle = np.asarray(np.linalg.qr(stack, mode="r"))
         self._rows += rows.size
 
     def _widen(self, rows: Rows, numeric: Flags) -> None:
@@ -84,9 +86,9 @@ class LeastSquares(NamedTuple):
 def least_squares(problem: Problem, root: Floats) -> LeastSquares:
     """The fit, of least norm in the features' own units if they are dependent."""
     features, y = root[:, :-1], root[:, -1]
-    noise = 1.0 + _LEVEL_SHARE * np.abs(problem.means[:-1])
+    noise = _ROUNDING + _ROUNDING_A_ROW * problem.rows + _ROUNDING_OF_LEVEL * np.abs(problem.means[:-1])
     left, singular, right = np.linalg.svd(features / noise)
-    rank = np.count_nonzero(singular > _RANK_TOLERANCE)
+    rank = np.count_nonzero(singular > 1)
     null = right[rank:].T
     spread = least_norm(right[:rank].T / singular[:rank], null, problem.scale * noise) / noise[:, None]
     along = left.T @ y

@@ -13,7 +13,7 @@ from stream_linreg.config.model import ModelSettings
 from stream_linreg.solve.lasso import lasso, lasso_path, lasso_penalties
 from stream_linreg.solve.moments import Moments
 from stream_linreg.solve.problem import Problem
-from stream_linreg.solve.ridge import LEAST_PENALTY, PENALTIES, ridge, ridge_path
+from stream_linreg.solve.ridge import PENALTIES, RANK_TOLERANCE, ridge, ridge_path
 
 
 class Fit(NamedTuple):
@@ -48,10 +48,9 @@ class Solver(NamedTuple):
 
     def freedom(self, problem: Problem, penalties: Floats, path: Floats) -> Floats:
         """The effective number of parameters at each penalty, given θ by feature and penalty."""
-        spectrum = np.abs(np.linalg.eigvalsh(problem.products[:-1, :-1]))[:, None]
-        count = (spectrum / (spectrum + np.maximum(penalties * (1 - self.l1_ratio), LEAST_PENALTY))).sum(
-            axis=0
-        )
+        spectrum = np.linalg.eigvalsh(problem.products[:-1, :-1])
+        spectrum = spectrum[spectrum > RANK_TOLERANCE * spectrum.max(initial=0.0), None]
+        count = (spectrum / (spectrum + penalties * (1 - self.l1_ratio))).sum(axis=0)
         if self.l1_ratio:
             count = np.minimum(count, np.count_nonzero(path, axis=0))
         return np.asarray(count + problem.intercept)

@@ -10,7 +10,7 @@ PENALTIES = 10.0 ** np.arange(4, -8.1, -0.5)
 LEAST_PENALTY = 1e-12
 
 # Below this share of the largest eigenvalue, an eigenvalue of the moments is rounding error.
-RANK_TOLERANCE = 1e-13
+RANK_TOLERANCE = 1e-11
 # From this λ up, the penalty alone keeps the equations well conditioned.
 _SAFE_PENALTY = 1e-8
 # A feature with less weight than this in the null space takes no part in a dependence.
@@ -68,7 +68,7 @@ def ridge(products: Floats, penalty: float, scale: Floats) -> Floats:
     """θ for one penalty. At 0 it is least squares, of least norm in the features' own units."""
     gram, target = products[:-1, :-1], products[:-1, -1]
     # Uncentred features can be so large that the penalty is lost in rounding.
-    if penalty >= _SAFE_PENALTY and penalty > RANK_TOLERANCE * gram.trace():
+    if penalty >= _SAFE_PENALTY and penalty > RANK_TOLERANCE * gram.diagonal().max(initial=0.0):
         shifted = gram.copy()
         shifted.reshape(-1)[:: len(gram) + 1] += penalty
         return np.asarray(np.linalg.solve(shifted, target), np.float64)

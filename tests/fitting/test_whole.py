@@ -8,6 +8,8 @@ from stream_linreg.config.model import ModelSettings
 from stream_linreg.errors import DivergedError, InputError
 from stream_linreg.fitting import chunks, spool, whole
 from stream_linreg.fitting.whole import Plan, fit_rows
+from stream_linreg.solve.moments import summarise
+from stream_linreg.solve.refit import fit_moments
 from tests.support.tables import filled, mixed_table, predictions, standardised, to_columns, to_rows
 
 
@@ -121,3 +123,16 @@ def test_no_rows_is_an_error():
         fit(x, y * np.nan, numeric, Plan(ModelSettings()))
     with pytest.raises(InputError, match="--holdout"):
         fit(x[:1], y[:1], numeric, Plan(ModelSettings(), holdout=0.5))
+
+
+@pytest.mark.parametrize("model", ["qr", "moments"])
+def test_rounding_over_many_rows_is_not_taken_for_rank(model):
+    rng = np.random.default_rng(8)
+    fine = np.minimum(rng.geometric(0.4, 100_000), 12) - 1
+    x, numeric = np.column_stack((np.eye(12)[fine], np.eye(4)[fine // 3])), np.zeros(16, bool)
+    y, settings = fine + rng.normal(size=len(x)), ModelSettings(model="ols")
+    if model == "qr":
+        found = fit(x, y, numeric, Plan(settings), len(x)).fit
+    else:
+        found = fit_moments([summarise(to_rows(x, y, numeric), numeric)], to_columns(numeric), settings)
+    np.testing.assert_allclose(found.model.coef, np.linalg.lstsq(x - x.mean(0), y, rcond=1e-9)[0], atol=1e-8)

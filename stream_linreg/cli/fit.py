@@ -1,0 +1,59 @@
+"""`stream-linreg fit`"""
+
+import importlib.util
+import logging
+import os
+import sys
+from contextlib import suppress
+
+from stream_linreg.cli.logs import announce_compiling
+from stream_linreg.cli.options import Files, pick, with_settings
+from stream_linreg.config.fit import FitSettings
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.loader import Given
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.config.run import RunSettings
+from stream_linreg.errors import SettingsError
+from stream_linreg.sinks.text import json_line
+
+log = logging.getLogger("stream_linreg")
+
+_OUTPUTS = pick(RunSettings, "state", "rejects", "overwrite", "json", "log_json")
+
+
+@with_settings(ModelSettings, InputSettings, FitSettings, _OUTPUTS)
+def fit(given: Given, files: Files = None) -> None:
+    """Make one exact fit of whole files or, with --state and no file, of the saved window.
+
+    With files, --state saves the fit as a new model for run and predict.
+    """
+    options, run = given.load(FitSettings), given.load(RunSettings)
+    if options.plot:
+        _require_drawable(options.plot)
+    if not files and not run.state and sys.stdin.isatty():
+        raise SettingsError("fit needs a FILE, events on stdin, or --state DIR for a saved window")
+    announce_compiling()
+    from stream_linreg.fitting.job import fit_files, fit_window
+
+    result = fit_window(given) if run.state and not files else fit_files(given, files or ["-"])
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    with suppress(BrokenPipeError):
+        if run.json:
+            sys.stdout.write(json_line(result.report()))
+        else:
+            from stream_linreg.fitting.summary import summary
+
+            sys.stdout.write(summary(result))
+    if options.plot:
+        from stream_linreg.fitting.plot import draw
+
+        draw(result, options.plot)
+
+
+def _require_drawable(path: str) -> None:
+    """Checked first, since the fit may take long and its input may not come again."""
+    if importlib.util.find_spec("matplotlib") is None:
+        raise SettingsError("--plot needs matplotlib: pip install 'stream-linreg[plot]'")
+    if not os.access(folder := os.path.dirname(path) or ".", os.W_OK):
+        raise SettingsError(f"--plot cannot write {path}: {folder} is not a writable folder")

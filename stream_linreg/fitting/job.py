@@ -1,0 +1,142 @@
+"""From settings to a finished fit: of files, maybe saved as a new model, or of a saved model's window."""
+
+import logging
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from msgspec import structs
+
+from stream_linreg import limits
+from stream_linreg.checkpoint.folder import StateFolder
+from stream_linreg.checkpoint.format import Checkpoint, Summary
+from stream_linreg.checkpoint.store import FolderStore
+from stream_linreg.config.fit import FitSettings
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.loader import Given
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.config.run import RunSettings
+from stream_linreg.encode.encoder import Encoder
+from stream_linreg.errors import SettingsError
+from stream_linreg.fitting.degree import choose_degree
+from stream_linreg.fitting.inputs import Batches, Reading
+from stream_linreg.fitting.result import Result
+from stream_linreg.fitting.spool import Spool
+from stream_linreg.fitting.whole import Plan, fit_rows
+from stream_linreg.sinks.contract import Sink
+from stream_linreg.sinks.files import REJECTS, Start, open_lines, require_distinct
+from stream_linreg.sinks.logged import LoggedRejects
+from stream_linreg.sources.contract import Batch
+from stream_linreg.sources.files import FileSource
+
+log = logging.getLogger("stream_linreg")
+
+
+class _Job(ExitStack):
+    """What both kinds of fit share. It closes all that it opens."""
+
+    def __init__(self, given: Given, files: list[str]) -> None:
+        super().__init__()
+        self.options, self.run = given.load(FitSettings), given.load(RunSettings)
+        self._input = given.load(InputSettings)
+        # The model's own settings know neither batch-gd, whose α is not SGD's, nor an automatic degree.
+        values = {key: value for key, value in given.values.items() if (key, value) != ("degree", "auto")}
+        self._descent_alpha = None
+        if self.options.model == "batch-gd":
+            values["model"], self._descent_alpha = "ols", values.pop("alpha", "auto")
+        self.given = Given(values)
+        held = {"validation": self.options.validation, "test": self.options.test}
+        self._held_paths = {name: path for name, path in held.items() if path}
+        self._held: dict[str, Batches] = {}
+        inputs = [*files, *self._held_paths.values()]
+        if inputs.count("-") > 1:
+            raise SettingsError("stdin can be only one of the inputs")
+        outputs = {"rejects": self.run.rejects, "plot": self.options.plot}
+        require_distinct(inputs, {name: path for name, path in outputs.items() if path})
+        if self.run.rejects == "-":
+            raise SettingsError("the fit goes to stdout: give --rejects a file")
+
+    def open(self, paths: list[str], settings: ModelSettings, again: bool) -> Batches:
+        source = self.enter_context(closing(FileSource(paths, settings, self._input, {})))
+        return Batches(source, self.enter_context(Spool[Batch]()) if again else None)
+
+    def plan(self, encoder: Encoder, final: bool) -> Plan:
+        """How to fit rows of this encoder's columns: in earnest, or only to judge a degree."""
+        settings, options = encoder.settings, self.options
+        if not self._held:
+            self._held = {name: self.open([path], settings, True) for name, path in self._held_paths.items()}
+        held_back = {
+            name: Reading(batches, encoder, grow=False, sinks=[LoggedRejects("are left out too")] * final)
+            for name, batches in self._held.items()
+            if final or name == "validation"
+        }
+        plan = Plan(settings, None, options.holdout, held_back, not final, final and bool(options.plot))
+        if final and self._descent_alpha:
+            settings = structs.replace(settings, alpha=self._descent_alpha)
+            return replace(plan, settings=settings, iterations=options.iterations)
+        return plan
+
+    def reject_sinks(self, folder: StateFolder | None) -> dict[str, Sink]:
+        path = self.run.rejects or (folder and str(folder.rejects))
+        fate = f"go to {path}" if path else "are only counted; --rejects FILE keeps them"
+        sinks: dict[str, Sink] = {"log": LoggedRejects(fate)}
+        if path:
+            start = Start({}, replayable=True, resumed=False, overwrite=self.run.overwrite)
+            limit = None if self.run.rejects else limits.MAX_REJECTS_BYTES
+            sinks[REJECTS.name] = self.enter_context(closing(open_lines(REJECTS, path, start, limit)))
+        return sinks
+
+    def new_store(self, path: str) -> FolderStore:
+        store = self.enter_context(closing(FolderStore(StateFolder(path))))
+        if (saved := store.resume()) and saved.summary.events:
+            raise SettingsError(
+                f"{path} holds a model, which fit never replaces: give --state a new folder, "
+                "or leave out FILE to fit that model's window"
+            )
+        return store
+
+
+def fit_files(given: Given, files: list[str]) -> Result:
+    with _Job(given, files) as job:
+        settings, searching = job.given.load(ModelSettings), job.options.degree == "auto"
+        batches = job.open(files, settings, again=searching)
+        store = job.new_store(job.run.state) if job.run.state else None
+        sinks = job.reject_sinks(store and store.folder)
+
+        def fit_at(degree: int) -> Result:
+            encoder = Encoder(structs.replace(settings, degree=degree))
+            return fit_rows(
+                Reading(batches, encoder, True), lambda: encoder.columns, job.plan(encoder, False)
+            )
+
+        degree, errors = choose_degree(fit_at) if searching else (settings.degree, {})
+        encoder = Encoder(structs.replace(settings, degree=degree))
+        reading = Reading(batches, encoder, True, list(sinks.values()))
+        if store:
+            from stream_linreg.engine import Engine
+
+            engine = Engine(encoder.settings)
+            reading.watch = lambda batch: engine.process(batch.block)
+        result = fit_rows(reading, lambda: encoder.columns, job.plan(encoder, final=True))
+        result.counts, result.degree_errors = reading.counts, errors
+        if store:
+            engine.adopt(result.fit)
+            outputs = {name: record for name, sink in sinks.items() if (record := sink.sync())}
+            summary = Summary(
+                time.time(), engine.events, engine.learned, engine.report()["models"]["sgd"]["r2"]
+            )
+            checkpoint = Checkpoint(engine.state(), batches.source.position(), outputs, summary)
+            store.save(checkpoint, engine.predictor("best").describe())
+            log.info("Saved the model in %s.", job.run.state)
+        return result
+
+
+def fit_window(given: Given) -> Result:
+    from stream_linreg.daemon.saved import load_saved
+
+    with _Job(given, []) as job:
+        if job.options.degree == "auto":
+            raise SettingsError("a saved window has its model's degree: --degree auto needs a FILE")
+        engine = load_saved(job.given).engine
+        plan = job.plan(engine.predictor("best").encoder, final=True)
+        return fit_rows([engine.window_rows()], lambda: engine.columns, plan)
