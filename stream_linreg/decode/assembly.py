@@ -11,7 +11,8 @@ from stream_linreg.decode.layout import Layouts
 from stream_linreg.decode.scanner import EVENTS, SPILLED, TARGETS, Output
 
 MAX_PATIENCE = 1024
-_TYPES = tuple(map(np.dtype, "i8 i8 i8 i8 f8 i8 i8 i8 f8 i4 ? u1".split()))
+# Of the arrays of an Output, widest first so that all are aligned.
+_TYPES = tuple(map(np.dtype, ("i8", "i8", "i8", "i8", "f8", "i8", "i8", "i8", "f8", "i4", "?", "u1")))
 
 
 def allocate(pool: BufferPool, size: int, events: int, with_ids: bool) -> Output:

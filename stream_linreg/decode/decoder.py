@@ -50,12 +50,12 @@ class Decoder:
         """The events in the whole lines `data[:size]`. Blank lines and repeated headers are not events."""
         return self._run(data, size, allocate(self._pool, size, (size + 1) // 2, self._with_ids), lines=True)
 
-    def refuse_oversize(self, sample: bytes) -> Block:
-        """The Block of one event that was too long to keep."""
+    def refuse(self, sample: bytes, reason: str) -> Block:
+        """The Block of one event that is rejected unread."""
         data = np.frombuffer(bytearray(sample + bytes(PADDING)), np.uint8)
         block = self.decode(Texts(data, np.array([-1]), np.array([-1])))
         return replace(
-            block, rejects={0: TOO_LONG}, originals=Texts(data, np.array([0]), np.array([len(sample)]))
+            block, rejects={0: reason}, originals=Texts(data, np.array([0]), np.array([len(sample)]))
         )
 
     def _fresh_layouts(self) -> Layouts:

@@ -66,7 +66,7 @@ def line_end(data: Bytes, start: int, end: int, delimiter: int, newline: int, fi
 
 @kernel
 def lines_end(data: Bytes, start: int, end: int, delimiter: int, newline: int, final: bool, one: bool) -> int:
-    """The position after all the whole records that follow `start`, or after `one`; `start` if there is none."""
+    """The position after the whole records that follow `start`, or after `one`; `start` if none."""
     if not one:  # before the first quote, every line break ends a record
         plain = end if delimiter == NO_QUOTING else find_stop(data, start, end, QUOTE, QUOTE, QUOTE, 0)
         while plain > start and byte_at(data, plain - 1) != newline:

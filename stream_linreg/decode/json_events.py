@@ -16,6 +16,9 @@ from stream_linreg.decode.spelling import Spelling, UnusableError, shown
 
 Path = tuple[str | int, ...]
 
+# Characters in the flat name of an object or array, which each of its fields repeats.
+MAX_PATH_CHARS = 256
+
 TOO_DEEP = f"the JSON is nested deeper than {limits.MAX_NESTING} levels"
 SPACE = " \t\r\n"
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"]+')
@@ -83,7 +86,10 @@ class JsonEvents:
     def _leaves(self, container: Any, path: Path) -> Iterator[tuple[Path, Any]]:
         if len(path) >= limits.MAX_NESTING:
             raise UnusableError(TOO_DEEP)
-        role = self._role(*_field(path), has_x=False) if path else FEATURE
+        in_x, name = _field(path) if path else (False, "")
+        if len(name) > MAX_PATH_CHARS:
+            raise UnusableError(f"an object or array has a name of over {MAX_PATH_CHARS} characters")
+        role = self._role(in_x, name, has_x=False) if path else FEATURE
         if role != FEATURE:
             raise UnusableError(f"{BAD_TARGET if role == TARGET else 'the id is '}an object or array")
         for key, value in container.items() if isinstance(container, dict) else enumerate(container):
@@ -133,7 +139,7 @@ class JsonEvents:
         return len(set(claims)) == len(claims) and layouts.add(steps)
 
     def _steps(self, record: bytes) -> Iterator[Step]:
-        """Cut valid JSON at its scalar values. A context is all that the next literal's meaning depends on."""
+        """Cut valid JSON at its scalar values. A context is all that a literal's meaning depends on."""
         path: list[str | int] = []
         claims: list[object] = []
         context: object = START

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from stream_linreg import limits
 from stream_linreg.arrays import PADDING, Bytes, Indices, Ints
-from stream_linreg.decode.simd import SPAN, equal_mask, trailing_zeros, word_at
+from stream_linreg.decode.simd import SPAN, equal_mask, trailing_zeros, u64, word_at
 from stream_linreg.jit import inline
 
 # What a value is for. In the tables a feature is its name's index instead.
@@ -81,12 +81,12 @@ def key_size(data: Bytes, position: int) -> int:
 
 @inline
 def bucket_at(data: Bytes, position: int, size: int, context: int) -> np.uint64:
-    code = np.uint64(context) * np.uint64(MIXER)
+    code = u64(context) * u64(MIXER)
     while size > 0:
-        word = word_at(data, position) << np.uint64(64 - 8 * size if size < 8 else 0)
-        code = (code ^ (code >> np.uint64(32)) ^ word) * np.uint64(MIXER)
+        word = word_at(data, position) << u64(64 - 8 * size if size < 8 else 0)
+        code = (code ^ (code >> u64(32)) ^ word) * u64(MIXER)
         position, size = position + 8, size - 8
-    return ((code ^ (code >> np.uint64(32))) * np.uint64(MIXER)) >> np.uint64(64 - BUCKET_BITS)
+    return ((code ^ (code >> u64(32))) * u64(MIXER)) >> u64(64 - BUCKET_BITS)
 
 
 def _bucket_of(literal: bytes, context: int) -> int:

@@ -11,11 +11,13 @@ from stream_linreg.decode.simd import (
     byte_at,
     equal_mask,
     float_from_bits,
+    i64,
     leading_zeros,
     likely,
     multiply_high,
     range_mask,
     trailing_zeros,
+    u64,
     word_at,
 )
 from stream_linreg.jit import inline
@@ -25,13 +27,12 @@ PLUS, MINUS, ZERO, LETTER_E = b"+-0e"
 KEPT_DIGITS = 19  # as many as always fit 64 bits
 LEAST_POWER, GREATEST_POWER = -342, 308
 
-u64 = np.uint64
 ALL_BITS = u64(2**64 - 1)
 
 
 def _power_of_five(exponent: int) -> tuple[int, int]:
     """The leading 128 bits of 5^exponent, rounded down, as two words."""
-    power = 5 ** abs(exponent)
+    power: int = 5 ** abs(exponent)
     size = power.bit_length()
     leading = (power << 128) >> size if exponent >= 0 else (1 << (size + 127)) // power
     return divmod(leading, 1 << 64)
@@ -69,7 +70,7 @@ def _eisel_lemire(mantissa: np.uint64, exponent: int) -> np.uint64:
     if ((rest == half) & (low == u64(0))) | ((rest == half - u64(1)) & (low >= u64(0xFFFFFFFFFFFFFFFE))):
         return u64(0)
     rounded = ((high >> (top + u64(9))) + u64(1)) >> u64(1)
-    power = ((217706 * exponent) >> 16) + 1086 + np.int64(top) - np.int64(shift)  # 217706 / 2^16 ≈ log₂ 10
+    power = ((217706 * exponent) >> 16) + 1086 + i64(top) - i64(shift)  # 217706 / 2^16 ≈ log₂ 10
     if (power < 1) | (power > 2045):
         return u64(0)
     bits: np.uint64 = (u64(power - 1) << u64(52)) + rounded  # the hidden bit, or its carry, adds to the power
@@ -101,7 +102,7 @@ def _scaled(mantissa: np.uint64, digits: int, exponent: int, truncated: bool) ->
     if mantissa == u64(0):
         return 0.0
     if (digits <= 15) & (exponent >= -22) & (exponent <= 22):
-        exact = float(np.int64(mantissa))
+        exact = float(i64(mantissa))
         return float(exact / TENS[u64(-exponent)] if exponent < 0 else exact * TENS[u64(exponent)])
     if (exponent < LEAST_POWER) | (exponent > GREATEST_POWER):
         return -1.0
@@ -142,11 +143,11 @@ def _short_exponent(data: Bytes, start: int, size: int, others: int) -> tuple[in
     if byte_at(data, start + size) | 32 != LETTER_E:
         return size, 0
     sign = byte_at(data, start + size + 1)
-    digits = size + 1 + np.int64((sign == MINUS) | (sign == PLUS))
+    digits = size + 1 + i64((sign == MINUS) | (sign == PLUS))
     count = trailing_zeros(others >> digits)
     if (count == 0) | (count > 3):
         return size, 0
-    exponent = np.int64(_digits_value(word_at(data, start + digits), count))
+    exponent = i64(_digits_value(word_at(data, start + digits), count))
     return digits + count, -exponent if sign == MINUS else exponent
 
 
@@ -156,21 +157,21 @@ def plain_decimal(data: Bytes, start: int, point: int) -> tuple[int, float]:
 
     Signs and lengths vary at random, so only the number of words that the digits fill is branched on.
     """
-    negative = np.int64(byte_at(data, start) == MINUS)
+    negative = i64(byte_at(data, start) == MINUS)
     others = ~range_mask(data, start, ZERO, 10) ^ negative
     size = trailing_zeros(others & ~equal_mask(data, start, point))
     whole = trailing_zeros(others) - negative
     first = start + negative
-    has_point = np.int64(whole + negative < size)
+    has_point = i64(whole + negative < size)
     count = size - negative - has_point
     if not likely(trailing_zeros(others & (others - 1)) >= size):  # two points
         return 0, 0.0
     if not likely((whole > 0) & (count - whole >= has_point)):  # no digit on one side
         return 0, 0.0
-    if not likely((byte_at(data, first) ^ ZERO) + np.int64(whole == 1) != 0):  # a leading zero
+    if not likely((byte_at(data, first) ^ ZERO) + i64(whole == 1) != 0):  # a leading zero
         return 0, 0.0
     if likely(count <= 8 and byte_at(data, start + size) | 32 != LETTER_E):
-        mantissa = np.int64(_digits_value(_digits_around(data, first, whole), count))
+        mantissa = i64(_digits_value(_digits_around(data, first, whole), count))
         return size, mantissa / SIGNED_TENS[u64(2 * (count - whole) + negative)]
     if count > KEPT_DIGITS:
         return 0, 0.0
@@ -183,7 +184,7 @@ def plain_decimal(data: Bytes, start: int, point: int) -> tuple[int, float]:
 def any_number(data: Bytes, start: int, end: int, point: int, strict: bool) -> tuple[int, float]:
     """Read all of `data[start:end]`, which is not empty. `strict` allows only what JSON allows."""
     sign = byte_at(data, start)
-    first = start + np.int64((sign == MINUS) | (sign == PLUS))
+    first = start + i64((sign == MINUS) | (sign == PLUS))
     whole_end = _digit_run(data, first, end)
     fraction = position = whole_end
     if (position < end) & (byte_at(data, position) == point):
@@ -196,7 +197,7 @@ def any_number(data: Bytes, start: int, end: int, point: int, strict: bool) -> t
     exponent = 0
     if position < end:
         exponent_sign = byte_at(data, position + 1)
-        digits = position + 1 + np.int64((exponent_sign == MINUS) | (exponent_sign == PLUS))
+        digits = position + 1 + i64((exponent_sign == MINUS) | (exponent_sign == PLUS))
         if (
             (byte_at(data, position) | 32 != LETTER_E)
             | (digits >= end)
@@ -205,7 +206,7 @@ def any_number(data: Bytes, start: int, end: int, point: int, strict: bool) -> t
             return NOT_NUMBER, 0.0
         if end - digits > 8:
             return TOO_HARD, 0.0
-        exponent = np.int64(_digits_value(word_at(data, digits), end - digits))
+        exponent = i64(_digits_value(word_at(data, digits), end - digits))
         exponent = -exponent if exponent_sign == MINUS else exponent
     exponent -= places
     if whole + places > KEPT_DIGITS:  # leading zeros must not use up the digits that are kept
@@ -218,4 +219,4 @@ def any_number(data: Bytes, start: int, end: int, point: int, strict: bool) -> t
     mantissa = _append_digits(data, fraction, kept_places, _append_digits(data, first, kept, u64(0)))
     dropped = whole + places - kept - kept_places
     value = _scaled(mantissa, kept + kept_places, exponent + dropped, dropped > 0)
-    return TOO_HARD if value < 0 else PARSED, value * (1 - 2 * np.int64(sign == MINUS))
+    return TOO_HARD if value < 0 else PARSED, value * (1 - 2 * i64(sign == MINUS))

@@ -8,7 +8,16 @@ from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints
 from stream_linreg.decode.framing import CR, LF, NO_QUOTING, QUOTE, line_end
 from stream_linreg.decode.layout import ALL_SAME, END, ID, TARGET, Tables, bucket_at, key_size
 from stream_linreg.decode.numbers import plain_decimal
-from stream_linreg.decode.simd import byte_at, float_from_bits, likely, same_bytes, same_mask, word_at
+from stream_linreg.decode.simd import (
+    byte_at,
+    float_from_bits,
+    i64,
+    likely,
+    same_bytes,
+    same_mask,
+    u64,
+    word_at,
+)
 from stream_linreg.decode.slots import ABSENT, NUMBER, TEXT, UNSURE, Syntax, read_slot
 from stream_linreg.jit import inline, kernel
 from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
@@ -16,8 +25,6 @@ from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
 # Entries of `Output.progress`.
 POSITION, EVENTS, SPILLED, TARGETS = range(4)
 BYTE_ORDER_MARK = 0xBFBBEF
-
-u64 = np.uint64
 
 
 class Output(NamedTuple):
@@ -60,8 +67,8 @@ def _scan_numbers(
     `_scan_event` could read these too, but most of the time goes here, and a small loop stays in registers.
     """
     stamps, rules = tables.stamps, syntax.rules[0]
-    stamp, point = stamps[0], np.int64(rules.bare_point)
-    index = np.int64(tables.nodes[u64(last)].successor)
+    stamp, point = stamps[0], i64(rules.bare_point)
+    index = i64(tables.nodes[u64(last)].successor)
     while True:
         node = tables.nodes[u64(index)]
         if not likely((same_mask(data, position, tables.literals, node.text) | node.unchecked) == ALL_SAME):
@@ -75,7 +82,7 @@ def _scan_numbers(
                 break
             stamps[u64(node.claim)] = stamp
         out.keys[u64(cell)], out.values[u64(cell)] = node.role, value
-        position, last, index, cell = after, index, np.int64(node.successor), cell + 1
+        position, last, index, cell = after, index, i64(node.successor), cell + 1
     return position, last, cell
 
 
@@ -98,7 +105,7 @@ def _scan_event(
     """Fill in one event and give where it ends, or −1 if it needs the library."""
     nodes, stamps, rules = tables.nodes, tables.stamps, syntax.rules[0]
     stamp = stamps[0] = stamps[0] + 1
-    point = np.int64(rules.bare_point)
+    point = i64(rules.bare_point)
     first_cell = cell = out.starts[u64(event)]
     spilled = out.progress[SPILLED]
     fields = absent = targets = 0
@@ -108,7 +115,7 @@ def _scan_event(
             fields -= cell
             position, last, cell = _scan_numbers(data, position, limit, tables, syntax, out, last, cell)
             fields += cell
-            index = np.int64(nodes[u64(last)].successor)
+            index = i64(nodes[u64(last)].successor)
         previous, node = nodes[u64(last)], nodes[u64(index)]
         start = position + node.size
         kind, after, value, text_start, text_end = UNSURE, start, 0.0, start, start
@@ -116,8 +123,8 @@ def _scan_event(
             same_bytes(data, position, tables.literals, node.text, node.size)
         ):
             if likely(node.role != END):
-                quoted = np.int64(byte_at(data, start) == QUOTE)
-                size, value = plain_decimal(data, start + quoted, np.int64(rules.point) if quoted else point)
+                quoted = i64(byte_at(data, start) == QUOTE)
+                size, value = plain_decimal(data, start + quoted, i64(rules.point) if quoted else point)
                 kind, after = NUMBER, start + size + 2 * quoted
                 closed = byte_at(data, start + size + 1) == QUOTE or not quoted
                 if not (
@@ -134,23 +141,23 @@ def _scan_event(
                 kind = ABSENT
 
         if not likely(kind != UNSURE):
-            # After the likely successor, try the steps filed under the key that is here, then those with none.
-            index = np.int64(node.chain) if searches else 0
+            # After the likely successor, try the steps filed under the key here, then those with none.
+            index = i64(node.chain) if searches else 0
             while index == 0 or nodes[u64(index)].before != previous.after:
                 if index:
-                    index = np.int64(nodes[u64(index)].chain)
+                    index = i64(nodes[u64(index)].chain)
                 elif searches == 2:
                     return -1
                 else:
                     size = 0 if searches else key_size(data, position)
-                    index = np.int64(tables.buckets[bucket_at(data, position, size, previous.after)])
+                    index = i64(tables.buckets[bucket_at(data, position, size, previous.after)])
                     searches += 1
             continue
 
         if not likely((searches | node.opened | node.drops) == 0):
             previous.successor, searches = index, 0
             cell = first_cell if node.drops else cell
-            entry = np.int64(node.opened)
+            entry = i64(node.opened)
             while tables.opened[u64(entry)]:
                 if stamps[u64(tables.opened[u64(entry)])] == stamp:
                     return -1
@@ -172,7 +179,7 @@ def _scan_event(
             out.progress[TARGETS] |= targets
             return int(start)
         else:
-            absent += np.int64(kind == ABSENT)
+            absent += i64(kind == ABSENT)
             spilled = text_end - len(data) if text_end > len(data) else spilled
             if node.role == TARGET:
                 if kind == TEXT:
@@ -206,8 +213,8 @@ def scan(
     With `lines`, events are the lines of `data` up to `end`; otherwise the first `end` records of `out`.
     """
     rules = syntax.rules[0]
-    newline = np.int64(rules.newline) if lines else -1
-    delimiter = NO_QUOTING if rules.json else np.int64(rules.stops[0])
+    newline = i64(rules.newline) if lines else -1
+    delimiter = NO_QUOTING if rules.json else i64(rules.stops[0])
     position, event, missed = out.progress[POSITION], out.progress[EVENTS], 0
     while (position if lines else event) < end and missed < patience:
         limit = end
@@ -229,7 +236,7 @@ def scan(
             missed += 1
             if lines:
                 stop = line_end(data, position, end, delimiter, newline, True)
-                stop -= np.int64((stop < end) & (stop > position) & (byte_at(data, max(stop - 1, 0)) == CR))
+                stop -= i64((stop < end) & (stop > position) & (byte_at(data, max(stop - 1, 0)) == CR))
         if lines:
             out.record_starts[u64(event)], out.record_ends[u64(event)] = position, stop
             position = stop + 1

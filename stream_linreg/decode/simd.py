@@ -5,8 +5,9 @@ instructions, so this runs on any little-endian CPU.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
@@ -16,6 +17,10 @@ from stream_linreg.arrays import Bytes
 from stream_linreg.jit import inline
 
 SPAN = 32
+
+# Casts. numba mixes signed and unsigned integers as floats, and indexes faster with unsigned ones.
+i64 = cast(Callable[[Any], int], np.int64)
+u64 = np.uint64
 
 _BIT, _BYTE, _LANE, _WORD, _WIDE = (ir.IntType(bits) for bits in (1, 8, 32, 64, 128))
 _VECTOR = ir.VectorType(_BYTE, SPAN)

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from stream_linreg.arrays import PADDING, Bytes
 from stream_linreg.decode.dialect import Dialect
 from stream_linreg.decode.numbers import MINUS, PARSED, PLUS, TOO_HARD, ZERO, any_number
-from stream_linreg.decode.simd import SPAN, byte_at, find_stop, range_mask, same_bytes
-from stream_linreg.decode.spelling import GROUP_MARKS, Spelling
-from stream_linreg.decode.spelling import MINUS as TYPESET_MINUS
+from stream_linreg.decode.simd import SPAN, byte_at, find_stop, i64, range_mask, same_bytes, u64
+from stream_linreg.decode.spelling import FORMAT_MARKS, Spelling
 from stream_linreg.jit import inline
 
 UNSURE, NUMBER, ABSENT, TEXT = range(4)
@@ -45,7 +44,7 @@ def _table(entries: dict[int, int], default: int = 0) -> NDArray[np.int64]:
 
 ESCAPES = _table(dict(zip(b'"\\/bfnrt', b'"\\/\b\f\n\r\t', strict=True)))
 HEX = _table({ord(digit): int(digit, 16) for digit in "0123456789abcdefABCDEF"}, default=-1 << 20)
-NUMBER_MARKS = _table(dict.fromkeys(f".,{GROUP_MARKS}{TYPESET_MINUS}".encode(), 1))
+NUMBER_MARKS = _table(dict.fromkeys(FORMAT_MARKS.encode(), 1))
 
 
 class Syntax(NamedTuple):
@@ -93,7 +92,7 @@ def _is_utf8(data: Bytes, position: int, end: int) -> bool:
         position += 1
         if lead < 0x80:
             continue
-        after = position + 1 + np.int64(lead >= 0xE0) + np.int64(lead >= 0xF0)
+        after = position + 1 + i64(lead >= 0xE0) + i64(lead >= 0xF0)
         overlong = (lead < 0xC2) | ((lead == 0xE0) & (second < 0xA0)) | ((lead == 0xF0) & (second < 0x90))
         unassigned = (lead > 0xF4) | ((lead == 0xED) & (second > 0x9F)) | ((lead == 0xF4) & (second > 0x8F))
         wanted = (1 << (after - position)) - 1
@@ -113,7 +112,7 @@ def _hex4(data: Bytes, position: int) -> int:
     """Four hexadecimal digits, or a negative number."""
     code = 0
     for i in range(4):
-        code = code * 16 | HEX[np.uint64(byte_at(data, position + i))]
+        code = code * 16 | HEX[u64(byte_at(data, position + i))]
     return code
 
 
@@ -125,7 +124,7 @@ def _unescape(data: Bytes, position: int, end: int, escape: int, out: Bytes, use
         position += 1
         if code == escape:
             letter = byte_at(data, position)
-            code = _hex4(data, position + 1) if letter == LETTER_U else ESCAPES[np.uint64(letter)]
+            code = _hex4(data, position + 1) if letter == LETTER_U else ESCAPES[u64(letter)]
             position += 5 if letter == LETTER_U else 1
             if code >> 10 == 0x36:
                 low = _hex4(data, position + 2)
@@ -134,30 +133,33 @@ def _unescape(data: Bytes, position: int, end: int, escape: int, out: Bytes, use
                 position += 6
             if (code <= 0) | (code >> 10 == 0x37) | (position > end):
                 return -1
-            extra = np.int64(code >= 0x80) + np.int64(code >= 0x800) + np.int64(code >= 0x10000)
-        out[np.uint64(used)] = (0xFF80 >> extra) & 0xFF | code >> 6 * extra if extra else code
+            extra = i64(code >= 0x80) + i64(code >= 0x800) + i64(code >= 0x10000)
+        out[u64(used)] = (0xFF80 >> extra) & 0xFF | code >> 6 * extra if extra else code
         used += 1
         while extra:
             extra -= 1
-            out[np.uint64(used)] = 0x80 | (code >> 6 * extra) & 0x3F
+            out[u64(used)] = 0x80 | (code >> 6 * extra) & 0x3F
             used += 1
     return used
 
 
 @inline
-def _may_be_grouped(data: Bytes, position: int, end: int, point: int) -> bool:
-    """True for all text that `grouped_number` takes under either mark and that is not plain text here."""
-    sign = byte_at(data, position)
-    position += np.int64((sign == MINUS) | (sign == PLUS))
-    dots = run = run_before = 0
+def _may_be_formatted(data: Bytes, position: int, end: int, point: int) -> bool:
+    """True for any text that `formatted_number` must judge, and false for words, dates and times."""
+    dots = digits = run = run_before = 0
     other_marks = False
     while position < end:
         byte = byte_at(data, position)
         position += 1
         if (byte >= ZERO) & (byte < ZERO + 10):
-            run += 1
-        elif NUMBER_MARKS[np.uint64(byte)]:
-            dots += np.int64(byte == DOT)
+            digits, run = digits + 1, run + 1
+        elif (byte == MINUS) | (byte == PLUS):
+            following = byte_at(data, position)
+            if (digits > 0) & (position < end) & (following >= ZERO) & (following < ZERO + 10):
+                return False
+            other_marks |= digits > 0
+        elif NUMBER_MARKS[u64(byte)]:
+            dots += i64(byte == DOT)
             other_marks |= byte != DOT
             run_before, run = run, 0
         else:
@@ -170,19 +172,19 @@ def _meaning(text: Bytes, start: int, end: int, syntax: Syntax, bare: bool, is_i
     """What the unpadded, non-empty text stands for. An id is only told from a number."""
     rules = syntax.rules[0]
     strict = bare | is_id
-    status, value = any_number(text, start, end, DOT if strict else np.int64(rules.point), strict)
+    status, value = any_number(text, start, end, DOT if strict else i64(rules.point), strict)
     if (status == PARSED) | ((status == TOO_HARD) & is_id):
         return NUMBER, value
     if status == TOO_HARD:
         return UNSURE, 0.0
-    if (rules.word_sizes[np.uint64(byte_at(text, start))] >> ((end - start) & 63)) & 1:
+    if (rules.word_sizes[u64(byte_at(text, start))] >> ((end - start) & 63)) & 1:
         for word in syntax.words:
             if word.size == end - start and same_bytes(text, start, syntax.word_text, word.text, end - start):
                 if bare:
                     usable = word.bare & ((word.kind == ABSENT) | (not is_id))
-                    return np.int64(word.kind) if usable else UNSURE, word.value
-                return TEXT if is_id & (word.kind != UNSURE) else np.int64(word.kind), word.value
-    unsure = bare or (not is_id and _may_be_grouped(text, start, end, np.int64(rules.point)))
+                    return i64(word.kind) if usable else UNSURE, word.value
+                return TEXT if is_id & (word.kind != UNSURE) else i64(word.kind), word.value
+    unsure = bare or (not is_id and _may_be_formatted(text, start, end, i64(rules.point)))
     return UNSURE if unsure else TEXT, 0.0
 
 
@@ -200,7 +202,7 @@ def read_slot(
         position += 1
     quoted = (position < limit) & (byte_at(data, position) == QUOTE)
     escape = BACKSLASH if rules.json else QUOTE
-    start, escaped = position + np.int64(quoted), False
+    start, escaped = position + i64(quoted), False
     if quoted:
         end = find_stop(data, start, limit, QUOTE, escape, escape, SPACE)
         while (
@@ -215,7 +217,7 @@ def read_slot(
         end = find_stop(
             data, start, limit, rules.stops[0], rules.stops[1], rules.stops[2], SPACE + rules.json
         )
-    after = end + np.int64(quoted)
+    after = end + i64(quoted)
     bare = rules.json & (not quoted)
     if after - origin > LONGEST_VALUE or not (bare or _is_utf8(data, start, end)):
         return UNSURE, 0, 0.0, 0, 0

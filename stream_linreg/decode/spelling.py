@@ -18,20 +18,24 @@ WORDS = {
         for word in ("inf", "Inf", "INF", "infinity", "Infinity")
     },
 }
-# Beside digits and a leading sign, all that a number with grouped thousands can hold.
 GROUP_MARKS = " '’\u00a0\u202f"
-MINUS = "−"
+UNITS = "$€£¥₹%"
+_WIDE_FORMS = "−－＋．，０１２３４５６７８９"
+_TO_ASCII = str.maketrans(_WIDE_FORMS, "--+.,0123456789")
+# Beside digits and signs, all that a formatted number can hold.
+FORMAT_MARKS = f".,(){GROUP_MARKS}{UNITS}{_WIDE_FORMS}"
 
 _PLAIN = {
     mark: re.compile(rf"[+-]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII) for mark in ".,"
 }
 _GROUPED = {
     mark: re.compile(
-        rf"([+{MINUS}-]?)(\d+|[1-9]\d{{0,2}}([{other}{GROUP_MARKS}])\d{{3}}(?:\3\d{{3}})*{lakhs})(?:[{mark}](\d+))?",
+        rf"(\d+|[1-9]\d{{0,2}}([{other}{GROUP_MARKS}])\d{{3}}(?:\2\d{{3}})*{lakhs})(?:[{mark}](\d+))?",
         re.ASCII,
     )
     for mark, other, lakhs in ((".", ",", r"|[1-9]\d?(?:,\d\d)+,\d{3}"), (",", ".", ""))
 }
+_PADDING = f" \u00a0\u202f{UNITS}"
 _OCTET = r"(?:[01]?\d?\d|2[0-4]\d|25[0-5])"
 _ADDRESS = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
 
@@ -49,17 +53,26 @@ def plain_number(text: str, decimal: str) -> float | None:
     return float(text.replace(",", ".")) if _PLAIN[decimal].fullmatch(text) else None
 
 
-def grouped_number(text: str, decimal: str) -> float | None:
-    match = _GROUPED[decimal].fullmatch(text)
-    if not match or _ADDRESS.fullmatch(text):
+def formatted_number(text: str, decimal: str) -> float | None:
+    """A number as spreadsheets show it: 1,234.5 or $12 or 5 %, and negative as (3) or 3-."""
+    if _ADDRESS.fullmatch(text):
         return None
-    sign, whole, _, fraction = match.groups("")
-    return float(f"{sign.replace(MINUS, '-')}{''.join(filter(str.isdigit, whole))}.{fraction}")
+    text, sign = (text if text.isascii() else text.translate(_TO_ASCII)).strip(_PADDING), ""
+    if text.startswith("(") and text.endswith(")"):
+        text, sign = text[1:-1], "-"
+    elif text.startswith(("+", "-")):
+        text, sign = text[1:], text[0]
+    elif text.endswith("-"):
+        text, sign = text[:-1], "-"
+    if match := _GROUPED[decimal].fullmatch(text.strip(_PADDING)):
+        whole, _, fraction = match.groups("")
+        return float(f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}")
+    return None
 
 
 def spelled_number(text: str, decimal: str) -> float | None:
     number = plain_number(text, decimal)
-    return grouped_number(text, decimal) if number is None else number
+    return formatted_number(text, decimal) if number is None else number
 
 
 class Spelling:
@@ -92,8 +105,10 @@ class Spelling:
             number = self.words.get(text)
         if number is not None:
             return number
-        number = grouped_number(text, self.decimal)
-        other = grouped_number(text, "," if self.decimal == "." else ".")
+        if text[0].isalpha():
+            return text
+        number = formatted_number(text, self.decimal)
+        other = formatted_number(text, "," if self.decimal == "." else ".")
         if other is None or other == number:
             return text if number is None else number
         if number is not None and self._settled:

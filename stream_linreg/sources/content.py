@@ -39,7 +39,7 @@ class StopSignal:
 
 
 class RawInput:
-    """Reads a descriptor. With `from_start` it keeps an offset of its own, so that several can share a file."""
+    """Reads a descriptor. With `from_start` it keeps its own offset, so several can share a file."""
 
     def __init__(self, fd: int, stop: StopSignal, from_start: bool) -> None:
         self.offset = 0
@@ -58,7 +58,7 @@ class RawInput:
         size, deadline = 0, None
         while size < len(view) and not self._ended:
             wait = None if deadline is None else 1000 * (deadline - time.monotonic())
-            if wait is not None and wait <= 0 or (self.live and not self._poll.poll(wait)):
+            if (wait is not None and wait <= 0) or (self.live and not self._poll.poll(wait)):
                 break
             if self._stop.is_set:
                 if size:
@@ -87,6 +87,7 @@ def _chunks(first: bytes, raw: RawInput) -> Iterator[bytes]:
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
     from isal import isal_zlib
+    from isal.igzip_lib import IsalError
 
     member = None
     for chunk in chunks:
@@ -95,7 +96,7 @@ def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
             member = member or isal_zlib.decompressobj(wbits=31)
             try:
                 content = member.decompress(chunk, READ_BYTES)
-            except isal_zlib.error as error:
+            except IsalError as error:
                 raise InputError(f"the gzip data is damaged ({error})") from None
             yield content
             chunk, more = member.unconsumed_tail, len(content) == READ_BYTES

@@ -25,7 +25,7 @@ from stream_linreg.errors import InputError
 from stream_linreg.sources.content import Content, RawInput, Stopped, StopSignal
 from stream_linreg.sources.contract import Batch, Places, Position, Status
 from stream_linreg.sources.ledger import Identity, Ledger, Mark, find_match
-from stream_linreg.sources.pieces import Cutter, Oversize, Piece
+from stream_linreg.sources.pieces import Cutter, Piece, Refused
 from stream_linreg.sources.window import Window
 
 log = logging.getLogger("stream_linreg")
@@ -110,11 +110,10 @@ class FileSource:
     def _deliver(self, item: _Item) -> Batch | None:
         progress, batch = item.progress, None
         if item.block:
-            try:
-                block = item.block.result()
-            except InputError as error:
+            if error := item.block.exception():
                 self._finished = True
-                raise InputError(f"{progress.name}: {error}") from None
+                raise InputError(f"{progress.name}: {error}") if isinstance(error, InputError) else error
+            block = item.block.result()
             numbers = np.arange(progress.events + 1, progress.events + 1 + len(block))
             progress.events += len(block)
             if len(block) and numbers[0] <= progress.known_events:
@@ -183,6 +182,8 @@ class FileSource:
         window = Window(Content(raw, self._input.encoding), self._buffers, hashed=is_file)
         cutter = Cutter(window, name, raw.live, self._model, self._input)
         identity = Identity(name, window, cutter.dialect) if is_file else None
+        if identity and window.stopped:
+            raise Stopped  # it was judged by less than the next run will see
         progress = self._resume(fd, name, identity, window) if identity else _Progress(name)
         mark = None
         for piece in cutter.pieces():
@@ -212,13 +213,13 @@ class FileSource:
             raise InputError(
                 f"the {mark.events} events that were learned from this file have changed since"
                 f"{' (its last line may have been half written)' if mark.open else ''}: give --on-change "
-                f"continue to go on after event {mark.events}, or --on-change restart to learn all of it again"
+                f"continue to go on after event {mark.events}, or --on-change restart to learn it all again"
             )
         return _Progress(name, mark, known_events=mark.events if self._input.on_change == "continue" else 0)
 
-    def _decode(self, piece: Piece | Oversize) -> Block:
-        if isinstance(piece, Oversize):
-            return Decoder(self._model, Dialect("jsonl")).refuse_oversize(piece.sample)
+    def _decode(self, piece: Piece | Refused) -> Block:
+        if isinstance(piece, Refused):
+            return Decoder(self._model, Dialect("jsonl")).refuse(*piece)
         if getattr(self._local, "dialect", None) != piece.dialect:
             self._local.decoder, self._local.dialect = Decoder(self._model, piece.dialect), piece.dialect
         decoder: Decoder = self._local.decoder

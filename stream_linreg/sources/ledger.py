@@ -121,7 +121,7 @@ def find_match(file: Identity, candidates: list[Mark], window: Window) -> Match:
             not intact and file.half(mark.length) >= LEAST_HEAD_BYTES and file.head(mark.length) == mark.head
         ):
             edited.append(mark)
-    if window.interruption and not window.offset >= (intact or candidates[-1]).length:
+    if window.interruption and (window.stopped or window.offset < candidates[-1].length):
         raise window.interruption
     if intact and (whole_file or not edited or edited[-1].length <= intact.length):
         return Match(intact)

@@ -13,6 +13,7 @@ from stream_linreg.config.model import ModelSettings
 from stream_linreg.decode.decimal_mark import DecimalSearch
 from stream_linreg.decode.decoder import OVERSIZE_SAMPLE
 from stream_linreg.decode.dialect import Dialect
+from stream_linreg.decode.events import TOO_LONG
 from stream_linreg.decode.framing import (
     LF,
     NO_QUOTING,
@@ -23,6 +24,7 @@ from stream_linreg.decode.framing import (
     skim_object,
 )
 from stream_linreg.decode.sniff import LongFirstLine, Opening, Sniffer, Undecided
+from stream_linreg.decode.totals import HEAD_BYTES, TOTALS_ROW, TotalsWatch
 from stream_linreg.errors import InputError
 from stream_linreg.limits import MAX_EVENT_BYTES
 from stream_linreg.sources.window import Window
@@ -50,19 +52,20 @@ class Piece(NamedTuple):
     objects: tuple[Ints, Ints] | None = None  # starts and ends, where events are not lines
 
 
-class Oversize(NamedTuple):
-    """An event that was too long to keep."""
+class Refused(NamedTuple):
+    """An event that is rejected without being decoded."""
 
     sample: bytes
+    reason: str = TOO_LONG
 
 
 class Cutter:
-    """Making one waits until the input has shown how it is written, and leaves `window` at its first event."""
+    """Making one waits until the input shows how it is written, and leaves `window` at its first event."""
 
     def __init__(self, window: Window, name: str, live: bool, model: ModelSettings, settings: InputSettings):
-        self._window = window
+        self._window, self._live = window, live
         self.ends_in_object = False  # known once the last piece is given
-        self._long_first_lines: list[Oversize] = []
+        self._long_first_lines: list[Refused] = []
         opening = self._sniff(live, model, settings)
         self.dialect = opening.dialect
         self._delimiter = ord(self.dialect.delimiter) if self.dialect.format == "csv" else NO_QUOTING
@@ -72,6 +75,7 @@ class Cutter:
         line = 1 + len(self._long_first_lines) + int((window.view()[: opening.start] == self._newline).sum())
         window.consume(opening.start)
         self.start = window.offset
+        self._totals = TotalsWatch(self.dialect, b"" if live else window.peek(HEAD_BYTES))
         self._search = DecimalSearch(model, self.dialect, live, line)
         while not live and not self._search.done:
             self._search_on()
@@ -98,7 +102,7 @@ class Cutter:
             except LongFirstLine:
                 self._long_first_lines += self._skip_line(LF)
 
-    def pieces(self) -> Iterator[Piece | Oversize]:
+    def pieces(self) -> Iterator[Piece | Refused]:
         """When one is given, the window has consumed just the bytes up to its end."""
         if self._window.offset == self.start:
             yield from self._long_first_lines
@@ -121,16 +125,28 @@ class Cutter:
             self._window.consume(size)
             yield Piece(self.dialect, data, size, objects)
 
-    def _lines(self) -> Iterator[Piece | Oversize]:
+    def _take_rows(self, size: int) -> Iterator[Piece | Refused]:
+        """Like `_take`, but a row of totals waits until it is known whether it is the last."""
+        window = self._window
+        rows = self._totals.rows_before(window.view(), size, window.offset - self.start)
+        if (window.interruption and self._live) or len(window) > MAX_EVENT_BYTES:
+            rows = size
+        yield from self._take(rows)
+        if rows < size and window.complete and size - rows == len(window):
+            row = window.peek(len(window)).splitlines()[0]
+            window.consume(len(window))
+            yield Refused(row, TOTALS_ROW)
+
+    def _lines(self) -> Iterator[Piece | Refused]:
         window, search = self._window, self._search
         while True:
             if not search.done:
                 self._search_on()
-                yield from self._take(self.start + search.safe - window.offset)
+                yield from self._take_rows(self.start + search.safe - window.offset)
                 if search.done:
                     self.dialect = search.verdict()
             if search.done:
-                yield from self._take(self._whole_lines())
+                yield from self._take_rows(self._whole_lines())
                 if len(window) > MAX_EVENT_BYTES + 1:
                     yield from self._skip_line(self._newline)
                     continue
@@ -138,9 +154,9 @@ class Cutter:
                 return
             window.fill()
 
-    def _skip_line(self, newline: int) -> Iterator[Oversize]:
+    def _skip_line(self, newline: int) -> Iterator[Refused]:
         window = self._window
-        oversize = Oversize(window.peek(OVERSIZE_SAMPLE))
+        oversize = Refused(window.peek(OVERSIZE_SAMPLE))
         while not (size := lines_end(window.view(), 0, len(window), NO_QUOTING, newline, False, True)):
             window.consume(len(window))
             if not window.fill():
@@ -149,7 +165,7 @@ class Cutter:
         if size or window.complete:
             yield oversize
 
-    def _objects(self) -> Iterator[Piece | Oversize]:
+    def _objects(self) -> Iterator[Piece | Refused]:
         window, state = self._window, np.zeros(SKIM_STATE, np.int64)
         while True:
             starts, ends = np.empty((2, min(len(window) + 2, OBJECTS_A_PIECE)), np.int64)
@@ -169,9 +185,9 @@ class Cutter:
                 window.consume(rest)
                 window.fill()
 
-    def _skip_object(self, state: Ints) -> Iterator[Oversize]:
+    def _skip_object(self, state: Ints) -> Iterator[Refused]:
         window = self._window
-        oversize = Oversize(window.peek(OVERSIZE_SAMPLE))
+        oversize = Refused(window.peek(OVERSIZE_SAMPLE))
         state[:] = 0
         while (size := skim_object(window.view(), 0, len(window), state)) == UNKNOWN:
             window.consume(len(window))

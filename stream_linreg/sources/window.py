@@ -32,6 +32,10 @@ class Window:
     def complete(self) -> bool:
         return self.ended and self.interruption is None
 
+    @property
+    def stopped(self) -> bool:
+        return isinstance(self.interruption, Stopped)
+
     def view(self, size: int | None = None) -> Bytes:
         """The first `size` bytes, or all, and their padding."""
         return self._buffer[self._start : (self._end if size is None else self._start + size) + PADDING]

@@ -29,6 +29,8 @@ SAVED = {
     "spaced thousands": "area;city;y\n104;Orléans;1\u202f234,5\n0,25;a, b;−2\n",
     "quoted decimal commas": 'area,city,y\n104,Orléans,"1234,5"\n"0,25","a, b",-2\n',
     "thousands": 'area,city,y\n104,Orléans,"1,234.5"\n0.25,"a, b",-2\n',
+    "accounting": 'area,city,y\n１０４,Orléans,"$1,234.50"\n0.25%,"a, b",(2.00)\n',
+    "trailing minus": "area;city;y\n104;Orléans;1.234,50 €\n0,25;a, b;2,00-\n",
     "tabs": "area\tcity\ty\n104\tOrléans\t1234.5\n0.25\ta, b\t-2\n",
     "pipes": "area|city|y\n104|Orléans|1234.5\n0.25|a, b|-2\n",
     "spaces": 'area  city y\n 104 Orléans  1234.5\n0.25 "a, b"   -2\n',
@@ -103,6 +105,7 @@ def test_no_cutting_into_reads_changes_what_mangled_input_gives(read, cut_reads,
         b"\xff",
         b'"a\nb"',
         b"junk\n",
+        b"\nTotal,5,5\n",
         b"\n1,2\n",
     ]
     for _ in range(120):
@@ -169,6 +172,16 @@ def test_a_broken_object_spoils_no_other(read):
         assert "broken JSON" in reason
         assert events == CLEAN
     assert read(json.dumps(OBJECTS)[:-5])[0] == CLEAN[0]
+
+
+@pytest.mark.parametrize("via", ["file", "pipe"])
+@pytest.mark.parametrize("most", [1, 1000])
+def test_a_last_row_of_totals_is_rejected_unless_total_is_a_category(read, cut_reads, via, most):
+    cut_reads(most)
+    first = {"kind": "a", "@y": 1}
+    total = {"kind": "Total", "@y": 3}
+    assert read("kind,y\na,1\nTotal,3\n,\n", via) == [first, "the table's last row is labelled as a total"]
+    assert read("kind,y\nTotal,3\na,1\nTotal,3\n", via) == [total, first, total]
 
 
 def test_line_breaks_in_quotes(read):

@@ -170,6 +170,13 @@ def test_gzip_members_and_truncation(run, tmp_path):
     assert targets + run(path) == list(range(5000))
 
 
+def test_damaged_gzip_is_an_error(tmp_path):
+    content = gzip.compress(("a;y\n" + rows(0, 50)).encode())
+    (tmp_path / "a.gz").write_bytes(content[:-8] + bytes(4) + content[-4:])
+    with pytest.raises(InputError, match="damaged"):
+        drain(open_source(tmp_path / "a.gz"))
+
+
 def test_unreadable_paths(tmp_path):
     with pytest.raises(InputError, match="No such file"):
         open_source(tmp_path / "absent")

@@ -1,4 +1,4 @@
-"""Seeded fuzzers of the scanner. `python -m tests.support.fuzz_decode scanner|numbers SECONDS SEED` runs one."""
+"""Seeded fuzzers. `python -m tests.support.fuzz_decode scanner|numbers SECONDS SEED` runs one."""
 
 import json
 import random
@@ -93,6 +93,20 @@ TEXTS = [
         "x" * 70,
     ],
 ]
+TEXTS += [
+    "(3.5)",
+    "3,5-",
+    "$1,234.50",
+    "-€5",
+    "$-5",
+    "12 %",
+    "12%-",
+    "１２．５",
+    "\u00a07",
+    "1-2",
+    "--1",
+    "5+",
+]
 DAMAGE = [bytes([byte]) for byte in b'"\\,;:{}[] \t\r\n-+.0e19u\x00\x1f\x7f\x80\xc3\xe0\xed\xf4\xff']
 DAMAGE += [
     b"\\ud83d",
@@ -129,6 +143,12 @@ def number_text(rng):
     return f"{sign}{rng.uniform(0, 10 ** rng.randrange(5)):.{rng.randrange(7)}f}"
 
 
+def _text(rng):
+    if rng.random() < 0.3:
+        return "".join(rng.choices(["1", "0", "25", "234", *"..,,--+ ()$%e'−５"], k=rng.randrange(1, 7)))
+    return rng.choice(TEXTS)
+
+
 def _json_value(rng, keys, spacing, depth):
     comma, colon, ascii_only = spacing
     kind = rng.random()
@@ -150,7 +170,7 @@ def _json_value(rng, keys, spacing, depth):
     if kind < 0.3:
         return rng.choice(["null", "true", "false", "NaN", "Infinity", "-Infinity"])
     if kind < 0.5:
-        return json.dumps(rng.choice([*TEXTS, number_text(rng)]), ensure_ascii=ascii_only)
+        return json.dumps(_text(rng) if rng.random() < 0.9 else number_text(rng), ensure_ascii=ascii_only)
     return number_text(rng)
 
 
@@ -159,9 +179,7 @@ def _csv_row(rng, dialect):
         return dialect.delimiter.join(rng.choice([dialect.columns, [""] * len(dialect.columns)]))
     cells = []
     for _ in range(len(dialect.columns) + rng.choice([0] * 20 + [-1, 1])):
-        cell = (
-            rng.choice(TEXTS) if rng.random() < 0.3 else number_text(rng).replace(".", dialect.decimal or ".")
-        )
+        cell = _text(rng) if rng.random() < 0.3 else number_text(rng).replace(".", dialect.decimal or ".")
         if rng.random() < 0.2 or dialect.delimiter in cell:
             cell = '"' + cell.replace('"', '""') + '"'
         cells.append(rng.choice(["", "", "", " "]) + cell + rng.choice([""] * 12 + [" "]))
