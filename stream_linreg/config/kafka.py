@@ -57,10 +57,10 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     kafka_plaintext: Annotated[bool, Meta(description="Use SASL without TLS.")] = False
     kafka_client: Annotated[
         dict[str, Any], Meta(description="Further kafka-python settings; in the config file only.")
-    ] = {}  # noqa: RUF012 (msgspec copies it)
+    ] = {}
 
     def __post_init__(self) -> None:
-        outputs = [name for name in (self.predictions_topic, self.rejects_topic) if name is not None]
+        outputs = self.output_topics
         for name in (*self.input_topics, *outputs):
             if not _TOPIC_NAME.fullmatch(name):
                 raise SettingsError(f"{name!r} is not a topic name: use letters, digits, '.', '_' and '-'")
@@ -94,6 +94,12 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         """Each topic that is read, once, with the label topic last."""
         labels = () if self.label_topic is None else (self.label_topic,)
         return tuple(dict.fromkeys((*self.topic, *labels)))
+
+    @property
+    def output_topics(self) -> tuple[str, ...]:
+        return tuple(
+            sorted({name for name in (self.predictions_topic, self.rejects_topic) if name is not None})
+        )
 
     @property
     def uses_tls(self) -> bool:

@@ -11,7 +11,7 @@ from kafka import KafkaConsumer, TopicPartition, errors
 
 from stream_linreg.config.kafka import PASSWORD_VARIABLE, KafkaSettings
 from stream_linreg.errors import SettingsError, StreamLinregError
-from stream_linreg.kafka.private import Partition, forbid_topic_creation, request_metadata
+from stream_linreg.kafka.private import Partition, request_metadata
 
 log = logging.getLogger("stream_linreg")
 T = TypeVar("T")
@@ -33,7 +33,6 @@ class Cluster:
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._client = KafkaConsumer(**options)
-        forbid_topic_creation(self._client)
 
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         """Raises if a topic is missing, having given a new one a moment to reach every broker."""
@@ -113,11 +112,13 @@ def explain(error: Exception, kafka: KafkaSettings) -> StreamLinregError | None:
     tls = next((cause for cause in (error.__context__, *error.args) if isinstance(cause, ssl.SSLError)), None)
     if isinstance(tls, ssl.SSLCertVerificationError):
         return StreamLinregError(
-            f"the certificate of {where} is not trusted ({tls.verify_message}): check --kafka-ca and the host name"
+            f"the certificate of {where} is not trusted ({tls.verify_message}): "
+            "check --kafka-ca and the host name"
         )
     if tls is not None and any(word in (tls.reason or "") for word in ("CERTIFICATE", "UNKNOWN_CA")):
         return StreamLinregError(
-            f"{where} wants a client certificate that it trusts ({tls.reason}): check --kafka-cert and --kafka-key"
+            f"{where} wants a client certificate that it trusts ({tls.reason}): "
+            "check --kafka-cert and --kafka-key"
         )
     if isinstance(error, errors.SaslAuthenticationFailedError):
         return StreamLinregError(

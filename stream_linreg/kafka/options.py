@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import ssl
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ _RESERVED = re.compile(
 
 _COMMON: dict[str, Any] = {
     "client_id": "stream-linreg",
-    "kafka_client": NetClient,
     "metrics_enabled": False,
     "bootstrap_timeout_ms": 5_000,
     "reconnect_backoff_max_ms": 2_000,
@@ -52,11 +52,13 @@ _PRODUCER: dict[str, Any] = {
 
 
 def consumer_options(kafka: KafkaSettings) -> dict[str, Any]:
-    return _options(kafka, _CONSUMER, KafkaConsumer.DEFAULT_CONFIG)
+    ours = {**_CONSUMER, "kafka_client": partial(NetClient, kafka.input_topics)}
+    return _options(kafka, ours, KafkaConsumer.DEFAULT_CONFIG)
 
 
 def producer_options(kafka: KafkaSettings) -> dict[str, Any]:
-    return _options(kafka, _PRODUCER, KafkaProducer.DEFAULT_CONFIG)
+    ours = {**_PRODUCER, "kafka_client": partial(NetClient, kafka.output_topics)}
+    return _options(kafka, ours, KafkaProducer.DEFAULT_CONFIG)
 
 
 def _options(kafka: KafkaSettings, ours: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:

@@ -40,9 +40,8 @@ class Record(NamedTuple):
 class Outbox:
     """Its waits last through an outage, until `stop_requested()` holds."""
 
-    def __init__(self, kafka: KafkaSettings, topics: list[str], stop_requested: Callable[[], bool]) -> None:
+    def __init__(self, kafka: KafkaSettings, stop_requested: Callable[[], bool]) -> None:
         self._kafka = kafka
-        self._topics = topics
         self._options = producer_options(kafka)
         self._cluster_options = consumer_options(kafka)
         self._stop_requested = stop_requested
@@ -112,7 +111,7 @@ class Outbox:
 
     def _connect(self) -> Any:
         with closing(Cluster(self._cluster_options)) as cluster:
-            cluster.describe(self._topics)
+            cluster.describe(self._kafka.output_topics)
         producer = KafkaProducer(**self._options)
         self._patience.succeeded()
         return producer

@@ -109,9 +109,13 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
 
 class NetClient(KafkaNetClient):  # type: ignore[misc]
-    def __init__(self, **options: Any) -> None:
+    """Learns of `topics` while it bootstraps, which saves a pause before the first request to them."""
+
+    def __init__(self, topics: Sequence[str], **options: Any) -> None:
         net = NetworkSelector(**options)
         super().__init__(net, _Manager(net, **options))
+        self.cluster._topics = set(topics)
+        self.cluster.config["allow_auto_create_topics"] = False  # the public option never gets here
 
 
 def request_metadata(consumer: Any, topics: Sequence[str], timeout_ms: float) -> Any:
@@ -124,11 +128,6 @@ def request_metadata(consumer: Any, topics: Sequence[str], timeout_ms: float) ->
     )
     manager = consumer._manager
     return manager.run(lambda: manager.wait_for(manager.send(request), timeout_ms))
-
-
-def forbid_topic_creation(consumer: Any) -> None:
-    """The client takes `allow_auto_create_topics`, but does not hand it to the part that asks."""
-    consumer._cluster.config["allow_auto_create_topics"] = False
 
 
 # Given a fetch's bytes, its offset and its aborted (producer id, first offset) pairs, gives an object
@@ -192,7 +191,6 @@ class RawConsumer(KafkaConsumer):  # type: ignore[misc]
 
     def __init__(self, opener: Opener, **options: Any) -> None:
         super().__init__(**options)
-        forbid_topic_creation(self)
         self.ends: dict[Partition, int] = {}  # each partition's end for `read_committed`, as last heard
         self._fetcher = _RawFetcher(self, opener)
 

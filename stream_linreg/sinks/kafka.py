@@ -86,14 +86,13 @@ def _short_integer(digits: str) -> int | str:
     return int(digits) if len(digits) <= _SHORTENED_CHARS else digits
 
 
-def open_topic_sinks(kafka: KafkaSettings, stop_requested: Callable[[], bool] = lambda: False) -> list[Sink]:
-    """`write` and `sync` wait out an outage. Pass `stop_requested`, or SIGTERM cannot end that wait."""
+def open_topic_sinks(kafka: KafkaSettings, stop_requested: Callable[[], bool]) -> list[Sink]:
+    """`write` and `sync` wait out an outage. They raise instead once `stop_requested()` holds."""
     wanted = [
         (kafka.predictions_topic, format_predictions, kafka.pack),
         (kafka.rejects_topic, format_rejects, 1),
     ]
-    topics = sorted({topic for topic, _, _ in wanted if topic is not None})
-    if not topics:
+    if not kafka.output_topics:
         return []
-    outbox = Outbox(kafka, topics, stop_requested)
+    outbox = Outbox(kafka, stop_requested)
     return [TopicSink(outbox, topic, lines, pack) for topic, lines, pack in wanted if topic is not None]

@@ -1,7 +1,6 @@
 import json
 from contextlib import ExitStack, closing, contextmanager
 
-import numpy as np
 import pytest
 
 from stream_linreg import limits

@@ -1,6 +1,7 @@
 """Kafka's four codecs, with a cap on what a batch may inflate to."""
 
 from collections.abc import Callable
+from typing import Any
 
 import cramjam
 import lz4.frame
@@ -9,7 +10,7 @@ from isal import isal_zlib
 
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"  # Java's framing of snappy blocks; librdkafka sends one bare block
 _XERIAL_HEADER_BYTES = 16
-_FAULTS = (isal_zlib.error, cramjam.DecompressionError, zstandard.ZstdError, RuntimeError, KeyError)
+_FAULTS: Any = (isal_zlib.error, cramjam.DecompressionError, zstandard.ZstdError, RuntimeError, KeyError)
 
 
 class TooLargeError(Exception):

@@ -15,6 +15,7 @@ from stream_linreg.kafka.private import Offset, Partition
 log = logging.getLogger("stream_linreg")
 
 _COMMIT_TIMEOUT_MS = 5_000
+_RETRY_SECONDS = 5.0
 
 
 class Committer:
@@ -38,12 +39,15 @@ class Committer:
         self._thread.join(timeout)
 
     def _serve(self) -> None:
-        while self._orders.get():
+        owed = False
+        while self._next_order(owed):
             try:
                 self._send(self._latest)
+                owed = False
             except errors.KafkaError as error:
                 self._disconnect()
-                if not self._warned and not isinstance(error, errors.RetriableError):
+                owed = error.retriable
+                if not self._warned and not owed:
                     self._warned = True
                     log.warning(
                         "cannot commit offsets to --group %s, so lag tools will be wrong; learning is not "
@@ -52,6 +56,13 @@ class Committer:
                         error,
                     )
         self._disconnect()
+
+    def _next_order(self, owed: bool) -> bool:
+        """A failed commit is tried again, since an idle run has no next checkpoint."""
+        try:
+            return self._orders.get(timeout=_RETRY_SECONDS if owed else None)
+        except queue.Empty:
+            return True
 
     def _send(self, offsets: Mapping[Partition, Offset]) -> None:
         if self._consumer is None:

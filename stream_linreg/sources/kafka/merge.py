@@ -82,7 +82,7 @@ class ArrivalOrder:
 
 
 class TimeOrder(ArrivalOrder):
-    """Lets no partition run ahead of one that still has a backlog. One that is at its end holds up nothing."""
+    """Lets no partition run ahead of one that still has a backlog. One at its end holds up nothing."""
 
     def __init__(self, offsets: Mapping[Partition, Offset], label_topic: str | None) -> None:
         super().__init__()

@@ -94,7 +94,8 @@ def reconcile(
                 progress.offsets[partition] = Offset(first)
             elif offset > end:
                 gaps.append(
-                    f"the saved offset {offset} of {name(partition)} is {offset - end:,} past the end of its log"
+                    f"the saved offset {offset} of {name(partition)} is {offset - end:,} "
+                    "past the end of its log"
                 )
                 progress.offsets[partition] = Offset(end)
     face_gaps(kafka, gaps)

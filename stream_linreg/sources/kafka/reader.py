@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 from kafka import TopicPartition, errors
@@ -22,6 +23,10 @@ from stream_linreg.sources.kafka.progress import Progress, face_gaps, name, reco
 # Fetches name no topic id, so new partitions, re-created topics and outages are looked for this often.
 CHECK_SECONDS = 1.0
 _POLL_MS = 500
+
+# Merging by time holds a fetch of every partition, so they share these bytes.
+_HELD_BYTES = 16 << 20
+_LEAST_FETCH_BYTES = 64 << 10
 
 
 class Reader:
@@ -60,7 +65,7 @@ class Reader:
         with closing(Cluster(self._options)) as cluster:
             topics = cluster.describe(self._kafka.input_topics)
             self._settle(cluster, topics)
-            with closing(RawConsumer(Fetch, **self._options)) as consumer:
+            with closing(RawConsumer(Fetch, **self._fetch_options())) as consumer:
                 consumer.assign([TopicPartition(*partition) for partition in self.ends])
                 for partition in self.ends:
                     consumer.seek_to(partition, self._progress.offsets[partition])
@@ -72,6 +77,14 @@ class Reader:
                 except errors.LogTruncationError as error:
                     self._face_truncation(error.divergent_offsets)
         return False
+
+    def _fetch_options(self) -> dict[str, Any]:
+        if not self._by_time:
+            return self._options
+        share = max(_HELD_BYTES // len(self.ends), _LEAST_FETCH_BYTES)
+        return self._options | {
+            "max_partition_fetch_bytes": min(share, self._options["max_partition_fetch_bytes"])
+        }
 
     def _settle(self, cluster: Cluster, topics: dict[str, Topic]) -> None:
         bounds = cluster.bounds([(topic, n) for topic, now in topics.items() for n in range(now.partitions)])

@@ -58,7 +58,8 @@ class KafkaSource:
         )
         self._decoders = ThreadPoolExecutor(_DECODERS, "kafka-decode")
         self._committer = Committer(kafka)
-        threading.Thread(target=self._read, name="kafka-fetch", daemon=True).start()
+        self._fetcher = threading.Thread(target=self._read, name="kafka-fetch", daemon=True)
+        self._fetcher.start()
 
     @property
     def finished(self) -> bool:
@@ -101,8 +102,8 @@ class KafkaSource:
         self._stopping.set()
 
     def close(self) -> None:
-        """Does not wait for the fetching thread, which may be in the middle of a connection attempt."""
         self.stop()
+        self._fetcher.join(0.25)  # enough to leave a kernel; a wait on the network is left to end by itself
         self._decoders.shutdown(cancel_futures=True)
         self._committer.close(_LAST_COMMIT_SECONDS if self._reader.patience.connected else 0)
 

@@ -59,7 +59,7 @@ def index_batches(
 ) -> tuple[int, int, int, int, int]:
     """Check whole batches, and list those with committed records from `offset` on.
 
-    `aborted` has a row (producer id, first offset) for each aborted transaction, by offset; it is overwritten.
+    `aborted` has a row (producer id, first offset) an aborted transaction, by offset; it is overwritten.
     Gives the rows filled, the offset and epoch reached, a status, and the offset after a faulty batch.
     """
     count = at = 0
@@ -77,6 +77,8 @@ def index_batches(
         after = base + _integer(data, at + _LAST_DELTA, 4) + 1
         if crc32c(data, at + _ATTRIBUTES, end) != _integer(data, at + _CRC, 4) & 0xFFFFFFFF:
             return count, offset, epoch, BAD_CHECKSUM, max(after, offset + 1)
+        if not 0 <= base < after:
+            return count, offset, epoch, MALFORMED, offset + 1
 
         attributes = data[at + _ATTRIBUTES + 1]
         wanted = after > offset and not attributes & _CONTROL and _integer(data, at + _COUNT, 4) > 0
