@@ -75,7 +75,8 @@ class Reader:
                 except errors.OffsetOutOfRangeError:
                     self._stopping.wait(0.1)
                 except errors.LogTruncationError as error:
-                    self._face_truncation(error.divergent_offsets)
+                    if cluster.describe(list(topics)) == topics:  # a re-created topic looks cut too
+                        self._face_truncation(error.divergent_offsets)
         return False
 
     def _fetch_options(self) -> dict[str, Any]:
