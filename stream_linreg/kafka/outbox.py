@@ -5,16 +5,15 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
-from typing import Any, NamedTuple
-
-from kafka import KafkaProducer, errors
+from contextlib import closing
+from typing import NamedTuple
 
 from stream_linreg import limits
 from stream_linreg.config.kafka import KafkaSettings
 from stream_linreg.errors import StreamLinregError
 from stream_linreg.kafka.cluster import Cluster, Patience, explain
 from stream_linreg.kafka.options import consumer_options, producer_options
+from stream_linreg.kafka.private import Producer
 
 log = logging.getLogger("stream_linreg")
 
@@ -104,19 +103,18 @@ class Outbox:
                 while (record := self._queue.get()) is not None and not self._closed.is_set():
                     self._hand_over(producer, record)
             finally:
-                with suppress(errors.KafkaTimeoutError):
-                    producer.close(timeout=0)
+                producer.abandon()
         except Exception as error:
             self._fail(error)
 
-    def _connect(self) -> Any:
+    def _connect(self) -> Producer:
         with closing(Cluster(self._cluster_options)) as cluster:
             cluster.describe(self._kafka.output_topics)
-        producer = KafkaProducer(**self._options)
+        producer = Producer(**self._options)
         self._patience.succeeded()
         return producer
 
-    def _hand_over(self, producer: Any, record: Record) -> None:
+    def _hand_over(self, producer: Producer, record: Record) -> None:
         future = self._patience.insist(lambda: producer.send(*record))
         if future is not None:
             future.add_both(self._settle, record.topic, record.weight)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, errors
+from kafka import KafkaConsumer, KafkaProducer, errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
@@ -201,3 +201,18 @@ class RawConsumer(KafkaConsumer):  # type: ignore[misc]
     def topic_id(self, topic: str) -> str | None:
         found = self._cluster.topic_id(topic)
         return None if found is None else str(found)
+
+
+class Producer(KafkaProducer):  # type: ignore[misc]
+    """Never flushes by itself. The stock one does at exit, and raises there in an outage."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._unregister_cleanup()
+
+    def __del__(self) -> None:
+        pass
+
+    def abandon(self) -> None:
+        """Close, dropping whatever is unacknowledged."""
+        self._sender.force_close()

@@ -1,8 +1,8 @@
 import logging
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from stream_linreg.errors import StreamLinregError
 from stream_linreg.kafka import private
@@ -156,3 +156,16 @@ def test_the_private_hooks_take_effect(broker, topic, monkeypatch):
     assert len(seen) == 2000 and frames
     assert position["kafka"][topic]["epochs"] == {"0": 0}
     assert position["kafka"][topic]["id"]
+
+
+def test_a_refused_commit_is_only_a_warning(broker, topic, caplog):
+    produce(broker, topic, [event(0)])
+    options = {"bootstrap.servers": broker.address, "group.id": topic, "fetch.wait.max.ms": 10}
+    with closing(Consumer(options)) as member, open_source(broker, topic, group=topic) as source:
+        member.subscribe([topic])
+        wait_for(lambda: member.poll(0) or member.assignment())
+        take(source, 1)
+        source.committed(source.position())
+        wait_for(lambda: f"cannot commit offsets to --group {topic}" in caplog.text)
+        produce(broker, topic, [event(1)])
+        assert [one.y for one in take(source, 1)] == [1]

@@ -118,11 +118,33 @@ def test_sigterm_while_waiting_for_a_broker(tmp_path):
     assert finish(process).report["events"] == 0
 
 
-def test_sigterm_with_unacknowledged_output_saves_nothing(tmp_path):
-    (data := tmp_path / "events.jsonl").write_text(events(100))
-    sink = ["--kafka", f"127.0.0.1:{free_ports(1)[0]}", "--predictions-topic", "p"]
-    process = start("run", data, *sink, "--state", tmp_path / "state", "--predictions", "-")
-    assert process.stdout.readline()
-    process.terminate()
-    assert "not acknowledged" in finish(process, status=1).stderr
-    assert saved_events(tmp_path / "state") == 0
+def test_output_waits_through_an_outage_unless_sigterm_comes(broker, new_topic, tmp_path):
+    def sending(topic):
+        sink = ["--kafka", broker.address, "--predictions-topic", topic, "--predictions", "-"]
+        return start("run", *sink, "--state", tmp_path / topic, "--checkpoint-every", 0.05)
+
+    def feed(process, lines):
+        process.stdin.write(lines.encode())
+        process.stdin.flush()
+
+    topics = [new_topic(), new_topic()]
+    patient, stopped = processes = [sending(topic) for topic in topics]
+    try:
+        for process, topic in zip(processes, topics, strict=True):
+            feed(process, events(10))
+            wait_until(lambda topic=topic: saved_events(tmp_path / topic) == 10, process)
+        broker.stop()
+        for process in processes:
+            feed(process, events(1, first=11))
+            assert all(process.stdout.readline() for _ in range(11))
+        stopped.terminate()
+        assert "not acknowledged" in finish(stopped, status=1).stderr
+        assert [saved_events(tmp_path / topic) for topic in topics] == [10, 10]
+        broker.start()
+        finish(patient)
+    finally:
+        broker.start()
+        for process in processes:
+            process.kill()
+    assert saved_events(tmp_path / topics[0]) == 11
+    assert [json.loads(message.value())["at"] for message in consume(broker, topics[0])] == list(range(1, 12))
