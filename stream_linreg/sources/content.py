@@ -80,14 +80,14 @@ class RawInput:
 
 def _chunks(first: bytes, raw: RawInput) -> Iterator[bytes]:
     yield first
-    buffer = memoryview(bytearray(READ_BYTES // 4))
+    # Small chunks inflate within the CPU's cache and on reused pages. A pipe's each make a block, though.
+    buffer = memoryview(bytearray(READ_BYTES // (4 if raw.live else 32)))
     while size := raw.readinto(buffer):
         yield bytes(buffer[:size])
 
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
     from isal import isal_zlib
-    from isal.igzip_lib import IsalError
 
     member = None
     for chunk in chunks:
@@ -96,7 +96,7 @@ def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
             member = member or isal_zlib.decompressobj(wbits=31)
             try:
                 content = member.decompress(chunk, READ_BYTES)
-            except IsalError as error:
+            except isal_zlib.error as error:  # type: ignore[misc]
                 raise InputError(f"the gzip data is damaged ({error})") from None
             yield content
             chunk, more = member.unconsumed_tail, len(content) == READ_BYTES
@@ -121,7 +121,7 @@ class Content:
     """Plain UTF-8 goes straight from the descriptor into the caller's buffer."""
 
     def __init__(self, raw: RawInput, encoding: str) -> None:
-        self._raw = raw
+        self._raw, self.live = raw, raw.live
         first = raw.read(1)
         if first == GZIP[:1]:
             first += raw.read(1)
@@ -135,6 +135,7 @@ class Content:
             self._pending = memoryview(first)
 
     def readinto(self, view: memoryview) -> int:
+        """Wait for some bytes, and give their count; 0 at the end."""
         while not self._pending:
             if self._chunks is None:
                 return self._raw.readinto(view)

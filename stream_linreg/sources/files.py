@@ -63,14 +63,20 @@ def _regular_size(path: str) -> int | None:
 
 
 class FileSource:
-    """A `Source` that reads `paths` in order; "-" is stdin. Only regular files have a saved position."""
+    """A `Source` that reads `paths` in order; "-" is stdin. Only regular files have a position.
 
-    def __init__(self, paths: Sequence[str], model: ModelSettings, input: InputSettings, position: Position):
+    Where nothing will be resumed, `position` may be None: each file is read whole, even if given twice.
+    """
+
+    def __init__(
+        self, paths: Sequence[str], model: ModelSettings, input: InputSettings, position: Position | None
+    ):
         self._paths = list(paths) or [STDIN]
         self._sizes = [_regular_size(path) for path in self._paths]
         self._model, self._input = model, input
-        self._position = copy.deepcopy({key: value for key, value in position.items() if key != "files"})
-        self._ledger = Ledger(position.get("files", ()))
+        self._remembers = position is not None
+        self._position = copy.deepcopy(position or {})
+        self._ledger = Ledger(self._position.pop("files", ()))
         self._done_bytes = 0
         self._finished = False
         self._stop = StopSignal()
@@ -83,7 +89,7 @@ class FileSource:
 
     @property
     def replayable(self) -> bool:
-        return STDIN not in self._paths and None not in self._sizes
+        return self._remembers and STDIN not in self._paths and None not in self._sizes
 
     @property
     def finished(self) -> bool:
@@ -161,7 +167,8 @@ class FileSource:
                 # Without O_NONBLOCK, opening a FIFO waits for its writer and cannot be stopped.
                 fd = os.dup(0) if path == STDIN else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
                 try:
-                    done_bytes += self._read(fd, name, path != STDIN and size is not None, done_bytes)
+                    resumes = self._remembers and path != STDIN and size is not None
+                    done_bytes += self._read(fd, name, resumes, done_bytes)
                 finally:
                     os.close(fd)
                 continue
@@ -176,12 +183,12 @@ class FileSource:
             break
         self._items.put(outcome)
 
-    def _read(self, fd: int, name: str, is_file: bool, bytes_before: int) -> int:
+    def _read(self, fd: int, name: str, resumes: bool, bytes_before: int) -> int:
         """Queue all that is new in one input, and give its size."""
-        raw = RawInput(fd, self._stop, from_start=is_file)
-        window = Window(Content(raw, self._input.encoding), self._buffers, hashed=is_file)
+        raw = RawInput(fd, self._stop, from_start=resumes)
+        window = Window(Content(raw, self._input.encoding), self._buffers, hashed=resumes)
         cutter = Cutter(window, name, raw.live, self._model, self._input)
-        identity = Identity(name, window, cutter.dialect) if is_file else None
+        identity = Identity(name, window, cutter.dialect) if resumes else None
         if identity and window.stopped:
             raise Stopped  # it was judged by less than the next run will see
         progress = self._resume(fd, name, identity, window) if identity else _Progress(name)

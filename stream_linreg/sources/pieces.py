@@ -31,7 +31,8 @@ from stream_linreg.sources.window import Window
 
 log = logging.getLogger("stream_linreg")
 
-OBJECTS_A_PIECE = 1 << 16
+EVENTS_A_PIECE = 1 << 15  # roughly; short events take far more memory decoded than as text
+SAMPLE_BYTES = 4096
 _UNREADABLE = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "this is UTF-32 text: add --encoding utf-32",
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "this is UTF-16 text: add --encoding utf-16",
@@ -110,28 +111,39 @@ class Cutter:
 
     def _whole_lines(self) -> int:
         window = self._window
-        return lines_end(
-            window.view(), 0, len(window), self._delimiter, self._newline, window.complete, False
-        )
+        data, size, final = window.view(), len(window), window.complete
+        if window.interruption and self._live:  # a quote that is still open must not hold back later lines
+            size, final = lines_end(data, 0, size, NO_QUOTING, self._newline, False, False), True
+        return lines_end(data, 0, size, self._delimiter, self._newline, final, False)
 
     def _search_on(self) -> None:
         window, search, size = self._window, self._search, self._whole_lines()
         final = window.ended or len(window) - size > MAX_EVENT_BYTES + 1
         search.feed(window.view(), self.start + search.searched - window.offset, size, final)
 
-    def _take(self, size: int, objects: tuple[Ints, Ints] | None = None) -> Iterator[Piece]:
-        if size > 0:
-            data = self._window.view(size)
-            self._window.consume(size)
-            yield Piece(self.dialect, data, size, objects)
+    def _take(self, size: int, objects: tuple[Ints, Ints] | None = None) -> Piece:
+        data = self._window.view(size)
+        self._window.consume(size)
+        return Piece(self.dialect, data, size, objects)
+
+    def _take_lines(self, size: int) -> Iterator[Piece]:
+        while size > 0:
+            data, part = self._window.view(), size
+            if size > EVENTS_A_PIECE:
+                lines = 1 + int(np.count_nonzero(data[:SAMPLE_BYTES] == self._newline))
+                most = EVENTS_A_PIECE * SAMPLE_BYTES // lines
+                if most < size:
+                    part = lines_end(data, 0, most, self._delimiter, self._newline, False, False) or size
+            yield self._take(part)
+            size -= part
 
     def _take_rows(self, size: int) -> Iterator[Piece | Refused]:
-        """Like `_take`, but a row of totals waits until it is known whether it is the last."""
+        """Like `_take_lines`, but a row of totals waits until it is known whether it is the last."""
         window = self._window
         rows = self._totals.rows_before(window.view(), size, window.offset - self.start)
         if (window.interruption and self._live) or len(window) > MAX_EVENT_BYTES:
             rows = size
-        yield from self._take(rows)
+        yield from self._take_lines(rows)
         if rows < size and window.complete and size - rows == len(window):
             row = window.peek(len(window)).splitlines()[0]
             window.consume(len(window))
@@ -168,18 +180,18 @@ class Cutter:
     def _objects(self) -> Iterator[Piece | Refused]:
         window, state = self._window, np.zeros(SKIM_STATE, np.int64)
         while True:
-            starts, ends = np.empty((2, min(len(window) + 2, OBJECTS_A_PIECE)), np.int64)
+            starts, ends = np.empty((2, min(len(window) + 2, EVENTS_A_PIECE)), np.int64)
             count = find_objects(window.view(), 0, len(window), starts, ends, state)
             rest = int(starts[count])
             if count:
-                yield from self._take(int(ends[count - 1]), (starts[:count], ends[:count]))
+                yield self._take(int(ends[count - 1]), (starts[:count], ends[:count]))
             elif len(window) - rest > MAX_EVENT_BYTES:
                 window.consume(rest)
                 yield from self._skip_object(state)
             elif window.ended:
                 if window.complete and rest < len(window):
                     self.ends_in_object = True
-                    yield from self._take(len(window), (np.array([rest]), np.array([len(window)])))
+                    yield self._take(len(window), (np.array([rest]), np.array([len(window)])))
                 return
             else:
                 window.consume(rest)

@@ -49,13 +49,16 @@ class Window:
             buffer = self._pool.take((2 * size // READ_BYTES + 1) * READ_BYTES)
             buffer[:size] = self._buffer[self._start : self._end]
             self._buffer, self._start, self._end = buffer, 0, size
+        room = self._buffer.data[self._end : -PADDING][:READ_BYTES]
+        count = 0
         try:
-            count = self._content.readinto(self._buffer.data[self._end : -PADDING][:READ_BYTES])
+            while count < len(room) and not (self.ended or (count and self._content.live)):
+                read = self._content.readinto(room[count:])
+                count, self.ended = count + read, read == 0
         except (Stopped, InputError, OSError) as error:
-            count, self.interruption = 0, error
+            self.ended, self.interruption = True, error
         self._end += count
-        self.ended = count == 0
-        return not self.ended
+        return count > 0
 
     def consume(self, size: int) -> None:
         if self.hasher is not None:

@@ -9,7 +9,7 @@ import pytest
 
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.errors import InputError
-from stream_linreg.sources.content import RawInput
+from stream_linreg.sources.content import Content, RawInput
 from tests.support.decoding import drain, open_source
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -66,10 +66,11 @@ def read(tmp_path):
 
 @pytest.fixture
 def cut_reads(monkeypatch):
-    """Makes each read of the descriptor give only a few bytes."""
+    """Makes each read of the descriptor, and each refill of the window, give only a few bytes."""
     rng, whole = random.Random(0), RawInput.readinto
 
     def cut(most):
+        monkeypatch.setattr(Content, "live", property(lambda _: True, lambda *_: None), raising=False)
         monkeypatch.setattr(RawInput, "readinto", lambda raw, view: whole(raw, view[: rng.randint(1, most)]))
 
     return cut

@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from stream_linreg import limits
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.model import ModelSettings
 from stream_linreg.errors import InputError
+from stream_linreg.sources.files import FileSource
 from tests.support.decoding import drain, events_of, open_source
 
 ROOT = Path(__file__).parents[2]
@@ -62,6 +65,21 @@ def test_a_grown_file_gives_its_new_part_in_its_dialect(run, table):
 def test_a_grown_copy_and_its_original_are_both_remembered(run, table, tmp_path):
     (tmp_path / "b.csv").write_text(table.read_text() + rows(300, 302))
     assert run(tmp_path / "b.csv", table, tmp_path / "b.csv") == [300, 301]
+
+
+def test_without_a_position_a_file_is_read_as_often_as_it_is_given(table):
+    source = FileSource([str(table)] * 2, ModelSettings(), InputSettings(), None)
+    assert len(drain(source)[0]) == 600
+
+
+def test_short_events_come_in_blocks_of_bounded_length(tmp_path):
+    (tmp_path / "a").write_text("1,2\n" * 300_000)
+    source, lengths = open_source(tmp_path / "a"), []
+    while batch := source.poll(30):
+        lengths.append(len(batch.block))
+    source.close()
+    assert sum(lengths) == 300_000
+    assert max(lengths) < 40_000
 
 
 def test_a_rotated_path_starts_afresh(run, table, tmp_path):
@@ -203,6 +221,16 @@ def test_an_open_pipe_gives_each_line_and_stopping_drops_half_a_line(tmp_path, l
         source.stop()
         assert drain(source) == ([], [])
     assert source.position() == {}
+
+
+def test_stopping_gives_the_rows_behind_an_open_quote(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    source = open_source(tmp_path / "pipe")
+    with open(tmp_path / "pipe", "wb", buffering=0) as pipe:
+        pipe.write(b'a,y\n5,1\n"5,2\n5,3\n5,4')
+        assert next_events(source) == [{"a": 5, "@y": 1}]
+        source.stop()
+        assert drain(source) == (["broken CSV: a quote is never closed", {"a": 5, "@y": 3}], [2, 3])
 
 
 def test_a_pipe_that_nobody_writes_to_can_be_closed(tmp_path):
