@@ -42,7 +42,7 @@ def predict(given: Given, files: Files = None) -> None:
             closing(FileSource(inputs, saved.settings, given.load(InputSettings), {}))
         )
         out, rejects = open_stdout(PREDICTIONS), LoggedRejects("get no prediction")
-        for batch, outcome in predictions(predictor, source, saved.settings.rename):
+        for batch, outcome in predictions(predictor, source):
             out.write(batch, outcome)
             rejects.write(batch, outcome)
         if rejects.count:

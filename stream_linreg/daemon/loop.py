@@ -60,7 +60,8 @@ class Daemon:
         self._timers: list[_Timer] = []
         self._saved_position: Position = job.source.position()
         self._reader_left = False
-        self._stale_since: float | None = None
+        self._stale_since = time.monotonic()
+        self._refitted_at = job.engine.refits.latest_at
         self._start = self._last_report = (time.monotonic(), job.engine.events)
         self._usable = UsableInput(
             target=None if job.model.id or job.run.freeze else job.model.target,
@@ -162,13 +163,12 @@ class Daemon:
                 )  # from its end: a slow one cannot starve learning
 
     def _refit_if_due(self) -> None:
-        if not self.job.engine.refit_is_stale or self.job.run.freeze:
-            self._stale_since = None
-        elif self._stale_since is None:
-            self._stale_since = time.monotonic()
-        elif time.monotonic() - self._stale_since >= REFIT_SECONDS:
-            self.job.engine.refit_now(final=False)
-            self.changed, self._stale_since = True, None
+        engine, now = self.job.engine, time.monotonic()
+        if not engine.refit_is_stale or engine.refits.latest_at != self._refitted_at:
+            self._stale_since, self._refitted_at = now, engine.refits.latest_at
+        elif now - self._stale_since >= REFIT_SECONDS and not self.job.run.freeze:
+            engine.refit_now(final=False)
+            self.changed = True
 
     def _commit_if_changed(self) -> None:
         if self.job.store is None or self._usable.blocks_checkpoints:

@@ -1,7 +1,7 @@
 """Predictions from a saved model, for a whole input."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from stream_linreg.arrays import Block, Outcome
 from stream_linreg.daemon.usable import UsableInput, list_fields
@@ -18,18 +18,16 @@ _PAUSE_SECONDS = 0.03
 
 
 class _RequiredFields:
-    def __init__(self, required: Sequence[str], rename: Sequence[str]) -> None:
-        self._old_name = {new: old for old, _, new in (pair.partition("=") for pair in rename)}
-        self.lacking = list(required)
+    def __init__(self, predictor: Predictor) -> None:
+        self._encoder = predictor.encoder
+        self.lacking = list(predictor.required)
         self._seen: dict[str, None] = {}
 
     def observe(self, block: Block) -> None:
         if self.lacking:
             self._seen.update(dict.fromkeys(block.names))
-            fold = str.casefold if block.from_header else str
-            names = {fold(name) for name in block.names}
-            names |= {fold(old) for new, old in self._old_name.items() if fold(new) in names}
-            self.lacking = [name for name in self.lacking if fold(name) not in names]
+            names = set(self._encoder.field_names(block))
+            self.lacking = [name for name in self.lacking if name not in names]
 
     def complaint(self) -> str:
         return (
@@ -38,11 +36,9 @@ class _RequiredFields:
         )
 
 
-def predictions(
-    predictor: Predictor, source: Source, rename: Sequence[str]
-) -> Iterator[tuple[Batch, Outcome]]:
+def predictions(predictor: Predictor, source: Source) -> Iterator[tuple[Batch, Outcome]]:
     """Raises InputError at the end if no event was accepted, or none had some required field."""
-    fields = _RequiredFields(list(predictor.required), rename)
+    fields = _RequiredFields(predictor)
     usable = UsableInput(target=None, fresh=True, finite=True)
     is_pipe = source.status().total_bytes is None
     held: list[tuple[Batch, Outcome]] = []

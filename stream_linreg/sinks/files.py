@@ -136,7 +136,9 @@ class FileSink(StreamSink):
         if not torn and not (head.startswith(_LINE_START) and self._kind.mark in first_line):
             raise SettingsError(f"{path} exists and does not hold {self._kind.name}: give {flag} a new file")
         if saved and recorded and saved["replayable"] and start.replayable:
-            return int(saved["length"])  # the events after it are about to be read again
+            if excess := self._size() - saved["length"]:
+                log.info("%s: cutting %d bytes, whose events the checkpoint does not cover", path, excess)
+            return int(saved["length"])
         if start.resumed or recorded or self._limit is not None:
             return self._end_of_whole_lines()
         if start.overwrite:
