@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_linreg.arrays import Outcome, Rows
-from stream_linreg.daemon.usable import UsableInput
+from stream_linreg.arrays import Block, Outcome, Rows
+from stream_linreg.daemon.usable import UsableInput, list_fields
 from stream_linreg.encode.encoder import Encoder
 from stream_linreg.errors import InputError
 from stream_linreg.fitting.spool import Spool
@@ -35,13 +35,15 @@ class Batches:
 
 @dataclass
 class Reading:
-    """Batches as encoded rows. Only the first pass over them counts, and tells the sinks and `watch`."""
+    """Batches as encoded rows. Only the first pass over them counts, and tells the sinks and watchers."""
 
     batches: Batches
     encoder: Encoder
     grow: bool
     sinks: Sequence[Sink] = ()
-    watch: Callable[[Batch], object] | None = None
+    watchers: Sequence[Callable[[Block, Rows], object]] = ()
+    required: Callable[[], Sequence[str]] = tuple  # fields that the input must have
+    labelled: int = 0
     counts: dict[str, int] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Rows]:
@@ -53,15 +55,20 @@ class Reading:
         settings = self.encoder.settings
         usable = UsableInput(settings.target, fresh=True, finite=True)
         unlabelled = rejected = bare_labels = 0
+        lacking, origin = list(self.required()), None
         for batch in self.batches:
             encoded = self.encoder.encode(batch.block, self.grow)
             outcome = Outcome(np.full(len(batch.block), np.nan), encoded.y, encoded.rejects)
             usable.observe(batch, outcome)
             for sink in self.sinks:
                 sink.write(batch, outcome)
-            if self.watch:
-                self.watch(batch)
+            for watch in self.watchers:
+                watch(batch.block, encoded.rows)
+            if lacking:
+                seen, origin = set(self.encoder.field_names(batch.block)), batch.origin
+                lacking = [name for name in lacking if name not in seen]
             left_out = np.isnan(encoded.rows.y)
+            self.labelled += int(np.count_nonzero(~left_out))
             rejected += len(encoded.rejects)
             unlabelled += int(np.count_nonzero(left_out)) - len(encoded.rejects)
             if settings.id:
@@ -73,4 +80,6 @@ class Reading:
                 )
             yield encoded.rows
         usable.check_at_end()
+        if lacking and origin:
+            raise InputError(f"{origin} lacks {list_fields(lacking)}, which every fitted row had")
         self.counts = {"unlabelled": unlabelled, "rejected": rejected}

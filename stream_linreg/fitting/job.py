@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -16,17 +17,20 @@ from stream_linreg.config.input import InputSettings
 from stream_linreg.config.loader import Given
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.config.run import RunSettings
+from stream_linreg.daemon.saved import load_saved
 from stream_linreg.encode.encoder import Encoder
+from stream_linreg.engine import Engine
 from stream_linreg.errors import SettingsError
 from stream_linreg.fitting.degree import choose_degree
 from stream_linreg.fitting.inputs import Batches, Reading
 from stream_linreg.fitting.result import Result
+from stream_linreg.fitting.review import Review
 from stream_linreg.fitting.spool import Spool
 from stream_linreg.fitting.whole import Plan, fit_rows
 from stream_linreg.sinks.contract import Sink
 from stream_linreg.sinks.files import REJECTS, Start, open_lines, require_distinct
 from stream_linreg.sinks.logged import LoggedRejects
-from stream_linreg.sources.contract import Batch
+from stream_linreg.sources.contract import Batch, Position
 from stream_linreg.sources.files import FileSource
 
 log = logging.getLogger("stream_linreg")
@@ -60,13 +64,18 @@ class _Job(ExitStack):
         source = self.enter_context(closing(FileSource(paths, settings, self._input, {})))
         return Batches(source, self.enter_context(Spool[Batch]()) if again else None)
 
-    def plan(self, encoder: Encoder, final: bool) -> Plan:
+    def fit(self, reading: Reading, final: bool) -> Result:
+        encoder = reading.encoder
+        plan = self.plan(encoder, lambda: encoder.vocabulary.always_present(reading.labelled), final)
+        return fit_rows(reading, lambda: encoder.columns, plan)
+
+    def plan(self, encoder: Encoder, required: Callable[[], Sequence[str]], final: bool) -> Plan:
         """How to fit rows of this encoder's columns: in earnest, or only to judge a degree."""
         settings, options = encoder.settings, self.options
         if not self._held:
             self._held = {name: self.open([path], settings, True) for name, path in self._held_paths.items()}
         held_back = {
-            name: Reading(batches, encoder, grow=False, sinks=[LoggedRejects("are left out too")] * final)
+            name: Reading(batches, encoder, False, [LoggedRejects("are left out too")] * final, (), required)
             for name, batches in self._held.items()
             if final or name == "validation"
         }
@@ -101,42 +110,49 @@ def fit_files(given: Given, files: list[str]) -> Result:
         settings, searching = job.given.load(ModelSettings), job.options.degree == "auto"
         batches = job.open(files, settings, again=searching)
         store = job.new_store(job.run.state) if job.run.state else None
-        sinks = job.reject_sinks(store and store.folder)
+        sinks = job.reject_sinks(store.folder if store else None)
 
         def fit_at(degree: int) -> Result:
-            encoder = Encoder(structs.replace(settings, degree=degree))
-            return fit_rows(
-                Reading(batches, encoder, True), lambda: encoder.columns, job.plan(encoder, False)
+            return job.fit(
+                Reading(batches, Encoder(structs.replace(settings, degree=degree)), True), final=False
             )
 
         degree, errors = choose_degree(fit_at) if searching else (settings.degree, {})
         encoder = Encoder(structs.replace(settings, degree=degree))
-        reading = Reading(batches, encoder, True, list(sinks.values()))
-        if store:
-            from stream_linreg.engine import Engine
-
-            engine = Engine(encoder.settings)
-            reading.watch = lambda batch: engine.process(batch.block)
-        result = fit_rows(reading, lambda: encoder.columns, job.plan(encoder, final=True))
+        review, engine = Review(encoder), Engine(encoder.settings) if store else None
+        watchers = [review.see, lambda block, _: engine and engine.process(block)]
+        reading = Reading(batches, encoder, True, list(sinks.values()), watchers)
+        result = job.fit(reading, final=True)
         result.counts, result.degree_errors = reading.counts, errors
-        if store:
-            engine.adopt(result.fit)
-            outputs = {name: record for name, sink in sinks.items() if (record := sink.sync())}
-            summary = Summary(
-                time.time(), engine.events, engine.learned, engine.report()["models"]["sgd"]["r2"]
-            )
-            checkpoint = Checkpoint(engine.state(), batches.source.position(), outputs, summary)
-            store.save(checkpoint, engine.predictor("best").describe())
-            log.info("Saved the model in %s.", job.run.state)
+        result.warnings += review.warnings()
+        for notice in review.roles.take():
+            log.info("%s", notice)
+        if store and engine:
+            _save(result, engine, store, batches.source.position(), sinks)
         return result
 
 
-def fit_window(given: Given) -> Result:
-    from stream_linreg.daemon.saved import load_saved
+def _save(
+    result: Result, engine: Engine, store: FolderStore, position: Position, sinks: dict[str, Sink]
+) -> None:
+    if engine.columns.names != result.columns.names:
+        raise SettingsError(
+            "--id or --label-delay kept some rows from the model, so the fit cannot be saved with it"
+        )
+    engine.adopt(result.fit)
+    outputs = {name: record for name, sink in sinks.items() if (record := sink.sync())}
+    summary = Summary(time.time(), engine.events, engine.learned, engine.report()["models"]["sgd"]["r2"])
+    store.save(Checkpoint(engine.state(), position, outputs, summary), engine.predictor("best").describe())
+    log.info("Saved the model in %s.", store.folder.path)
 
+
+def fit_window(given: Given) -> Result:
     with _Job(given, []) as job:
         if job.options.degree == "auto":
             raise SettingsError("a saved window has its model's degree: --degree auto needs a FILE")
         engine = load_saved(job.given).engine
-        plan = job.plan(engine.predictor("best").encoder, final=True)
-        return fit_rows([engine.window_rows()], lambda: engine.columns, plan)
+        predictor = engine.predictor("best")
+        plan = job.plan(predictor.encoder, lambda: predictor.required, final=True)
+        result = fit_rows([engine.window_rows()], lambda: engine.columns, plan)
+        result.counts = {"unlabelled": 0, "rejected": 0}  # the window holds neither
+        return result

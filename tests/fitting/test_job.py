@@ -85,3 +85,12 @@ def test_names_stay_text_in_the_summary_and_plot(tmp_path, model):
     drawing = (tmp_path / "a.svg").read_text()
     assert "$\\frac$&lt;b&gt;" in drawing
     assert ("Coefficient path" in drawing) == (model == "lasso")
+
+
+def test_a_sentinel_and_a_misspelt_field_are_noticed(tmp_path):
+    x = np.random.default_rng(1).normal(size=200)
+    path = write(tmp_path / "a.csv", x=x, y=np.where(np.arange(200) % 9, x, -200))
+    assert ["--missing -200" in warning for warning in fit(path).warnings] == [True]
+    assert not fit(path, missing=["-200"]).warnings
+    with pytest.raises(SettingsError, match="--features names z"):
+        fit(path, features=["x", "z"])
