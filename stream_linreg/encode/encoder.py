@@ -10,7 +10,7 @@ from stream_linreg.arrays import Block, Bytes, Columns, Floats, Indices, Rows
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.encode import kernels
 from stream_linreg.encode import tables as t
-from stream_linreg.encode.vocabulary import Vocabulary
+from stream_linreg.encode.vocabulary import Vocabulary, is_named
 
 
 class Encoded(NamedTuple):
@@ -56,7 +56,9 @@ class Encoder:
         size = len(block)
         y, goal, faults = np.empty(size), np.empty(size), np.empty(size, np.uint8)
         sentinels, rejects = self.vocabulary.tables.sentinels, block.rejects
-        if kernels.screen(self.cells(block), sentinels, self.largest, self.settings.log_target, y, goal, faults):
+        if kernels.screen(
+            self.cells(block), sentinels, self.largest, self.settings.log_target, y, goal, faults
+        ):
             reasons = {
                 kernels.HUGE_TARGET: f"the target's magnitude is over {limits.MAX_MAGNITUDE:g}",
                 kernels.TARGET_NOT_POSITIVE: "--log-target needs a target above 0",
@@ -66,7 +68,9 @@ class Encoder:
         actions = (y == y).view(np.uint8) + np.uint8(t.READ) if grow else np.full(size, t.READ, np.uint8)
         if rejects:
             actions[list(rejects)] = t.SKIP
-        return Encoded(Rows(np.zeros(size + 1, np.int64), self._columns, self._values, goal), y, rejects, actions)
+        return Encoded(
+            Rows(np.zeros(size + 1, np.int64), self._columns, self._values, goal), y, rejects, actions
+        )
 
     def fill(self, block: Block, encoded: Encoded) -> Iterator[tuple[int, int]]:
         """Yield each span of events once its rows are ready, and before later events change the vocabulary."""
@@ -75,7 +79,9 @@ class Encoder:
             tables = self.vocabulary.tables
             self._reserve(int(block.starts[-1] - block.starts[0]) + len(block) * len(tables.products))
             rows = self.rows(encoded)
-            end = kernels.encode(tables, self.cells(block), encoded.actions, first, self.scratch, rows, self.hashes)
+            end = kernels.encode(
+                tables, self.cells(block), encoded.actions, first, self.scratch, rows, self.hashes
+            )
             if end > first:
                 yield first, end
             if end < len(block):
@@ -87,7 +93,9 @@ class Encoder:
 
     def _reserve(self, cells: int) -> None:
         if cells > len(self._values):
-            self._columns, self._values = (np.resize(old, cells * 5 // 4) for old in (self._columns, self._values))
+            self._columns, self._values = (
+                np.resize(old, cells * 5 // 4) for old in (self._columns, self._values)
+            )
 
     def cells(self, block: Block) -> t.Cells:
         names, known, field_of_key = self._lookup
@@ -107,12 +115,8 @@ class Encoder:
             names = tuple(name if name in exact else spelling.pop(name.casefold(), name) for name in names)
         return [self._old_name.get(name, name) for name in names]
 
-    def is_excluded(self, name: str) -> bool:
-        features = self.settings.features
-        return _is_named(name, self.settings.ignore) or (bool(features) and not _is_named(name, features))
-
     def _field_of(self, name: str) -> int:
-        if (self.settings.features or self.settings.ignore) and self.is_excluded(name):
+        if self.vocabulary.excludes(name):
             return t.IGNORED
         return self.vocabulary.field_index.get(name, t.NO_ROOM if self.vocabulary.is_full else t.UNKNOWN)
 
@@ -129,7 +133,7 @@ class Encoder:
         for name, cell in new_fields:
             if not vocabulary.is_full and name not in vocabulary.field_index:
                 text = _value_text(block, start + cell) if keys[cell] < 0 else None
-                vocabulary.add_field(name, text, _is_named(name, self.settings.categorical))
+                vocabulary.add_field(name, text, is_named(name, self.settings.categorical))
         if new_fields:
             return  # the kernel now says what their values need
 
@@ -141,11 +145,6 @@ class Encoder:
                 vocabulary.prove(name)
             elif self.hashes[cell]:
                 vocabulary.add_level(name, _value_text(block, start + cell), int(self.hashes[cell]))
-
-
-def _is_named(name: str, names: tuple[str, ...]) -> bool:
-    """Naming an object names all that is nested in it."""
-    return name in names or ("." in name and any(name.startswith(other + ".") for other in names))
 
 
 def _natural(name: str) -> tuple[str, int, str]:

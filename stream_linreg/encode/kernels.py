@@ -124,7 +124,9 @@ def _column_of(tables: Tables, cells: Cells, c: int) -> tuple[int, int, Any]:
     if column != UNKNOWN:
         proves = not field.proven and (field.repeats + 1) * REPEAT_SHARE >= field.texts
         return int(column), NEW_PROOF if proves else NOTHING, level_hash
-    trusted = field.levels < TRIAL_LEVELS or field.repeats * REPEAT_SHARE >= field.texts or field.mode == FORCED
+    trusted = (
+        field.levels < TRIAL_LEVELS or field.repeats * REPEAT_SHARE >= field.texts or field.mode == FORCED
+    )
     has_room = field.levels < limits.MAX_LEVELS and tables.width[0] < limits.MAX_COLUMNS
     return NOTHING, NEW_COLUMN if trusted and has_room else NOTHING, level_hash
 
@@ -217,7 +219,9 @@ def encode(
         run_start = i
         i += 1
         if plain and action != SKIP and len(tables.products) + len(tables.sentinels) == 0:
-            while i < len(actions) and actions[i] == action and _repeat_layout(tables, cells, i, scratch, out):
+            while (
+                i < len(actions) and actions[i] == action and _repeat_layout(tables, cells, i, scratch, out)
+            ):
                 i += 1
         if action == GROW:
             for c in range(out.starts[run_start], at):

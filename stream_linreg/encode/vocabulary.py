@@ -34,6 +34,11 @@ def _numbers_among(texts: tuple[str, ...]) -> list[float]:
     return numbers
 
 
+def is_named(name: str, names: tuple[str, ...]) -> bool:
+    """Naming an object names all that is nested in it."""
+    return name in names or ("." in name and any(name.startswith(other + ".") for other in names))
+
+
 class Vocabulary:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
@@ -60,6 +65,20 @@ class Vocabulary:
     def is_full(self) -> bool:
         return len(self.field_index) >= limits.MAX_FIELDS
 
+    def excludes(self, name: str) -> bool:
+        features = self.settings.features
+        return is_named(name, self.settings.ignore) or (bool(features) and not is_named(name, features))
+
+    def always_present(self, events: int) -> tuple[str, ...]:
+        """The features that each of that many learned events had."""
+        required = []
+        for name, index in self.field_index.items():
+            field = self.tables.fields[index]
+            numbers = self.tables.columns["seen"][field["column"]] if field["column"] >= 0 else 0
+            if numbers + field["texts"] * field["proven"] >= events > 0 and not self.excludes(name):
+                required.append(name)
+        return tuple(required)
+
     def add_field(self, name: str, first_text: str | None, forced: bool) -> int:
         index = self.field_index[name] = len(self.field_index)
         is_date = first_text is not None and _DATE_OR_TIME.match(first_text)
@@ -72,7 +91,9 @@ class Vocabulary:
         plain = [factors[0] for factors in self._factors if len(factors) == 1]
         usual = len(plain) + len(names) <= max(ALWAYS_USUAL, 2 * numbers_in_event)
         degree = self.settings.degree
-        needed = len(self.names) - len(self._factors) + math.comb(len(plain) + len(names) + degree, degree) - 1
+        needed = (
+            len(self.names) - len(self._factors) + math.comb(len(plain) + len(names) + degree, degree) - 1
+        )
         if needed > limits.MAX_COLUMNS:
             if not self.names:
                 raise SettingsError(

@@ -56,7 +56,9 @@ def _score_with_options(model: Model, goal: float, predictions: Vector) -> Vecto
             size, offered = abs(goal - lane(predictions, which)), lane(predictions, at.HALF_WIDTH + which)
             scoring.track_band(model.bands[which], size, offered, options.interval)
         for index in range(which, which + at.FROZEN + 1, at.FROZEN):
-            predictions = with_lane(predictions, index, in_user_units(lane(predictions, index), options.log_target))
+            predictions = with_lane(
+                predictions, index, in_user_units(lane(predictions, index), options.log_target)
+            )
     return predictions
 
 
@@ -88,7 +90,10 @@ def run_rows(model: Model, rows: Rows, steps: Steps, first: int, end: int, until
                     store(steps.memos[2 * steps.slots[i] + 1], predictions)
                 continue
         else:
-            given, predictions = load(steps.memos[2 * steps.slots[i]]), load(steps.memos[2 * steps.slots[i] + 1])
+            given, predictions = (
+                load(steps.memos[2 * steps.slots[i]]),
+                load(steps.memos[2 * steps.slots[i] + 1]),
+            )
 
         head.learned += 1
         wild = sgd.learn(model, rows.y[i], lanes, given, reach, count)

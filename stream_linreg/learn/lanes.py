@@ -1,80 +1,129 @@
-"""The mix of the lanes: their weights, and restarting those that fall behind."""
+"""The mix of the lanes: their weights, and restarting those that fall behind.
+
+The weights are those that would have made the least squared error lately. They sum to 1, so the mix is one
+θ, and may be negative, which lets it follow a trend. They leave the first and steadiest lane only as far as
+the gain stands clear of chance, so on a steady stream θ settles.
+"""
 
 from stream_linreg.encode.tables import OCCASIONAL
 from stream_linreg.jit import inline, subroutine
+from stream_linreg.learn import newton
+from stream_linreg.learn.cholesky import solve_in_place
 from stream_linreg.learn.layout import Model
 from stream_linreg.learn.rates import SPAN
 from stream_linreg.learn.scaler import refresh_level, refresh_slope
 from stream_linreg.learn.simd import (
+    LANES,
     Record,
     Vector,
+    lane,
     least,
     load,
-    maximum,
     minimum,
     store,
     total,
     where_less,
 )
+import os
 
-RECENT = 0.99  # discount an event
-LASTING = 0.9  # discount a review
+X = lambda n, d: float(os.environ.get(n, d))
+MEMORY = X("MEM", 1000.0)  # events
+REWEIGH_EVERY = 32
 REVIEW_EVERY = 128
-BEHIND = 1.5  # a lane's recent loss over the best, at which it restarts from the mix
-TINY = 1e-290  # keeps ratios of losses defined, and off slow subnormal floats
+RIDGE = X("RIDGE", 10.0)  # pull toward the best single lanes, in events
+CHANCE = X("CHANCE", 12.0)  # gain, in events' worth of loss, that luck may bring
+BEHIND = X("BEHIND", 2.0)  # a lane's loss over the mix's, at which it restarts from the mix
 
 
 @inline
-def _sixteenth_power(ratio: Vector) -> Vector:
-    ratio = maximum(ratio, 0.1)
-    ratio *= ratio
-    ratio *= ratio
-    ratio *= ratio
-    return ratio * ratio
+def judge(head: Record, errors: Vector) -> None:
+    for j in range(LANES):
+        store(head.overlap[j], load(head.overlap[j]) + errors * lane(errors, j))
+    store(head.block_loss, load(head.block_loss) + errors * errors)
+    head.block_mix_loss += total(errors * load(head.weights)) ** 2
+    head.judged += 1.0
 
 
 @inline
-def judge(head: Record, loss: Vector) -> None:
-    """Weigh the lanes by their losses, the newest of which is `loss`."""
-    recent = load(head.recent_loss) * RECENT + (loss + TINY)
-    store(head.recent_loss, recent)
-    store(head.block_loss, load(head.block_loss) + loss)
-    weights = _sixteenth_power(least(recent) / recent) * load(head.standing)
-    store(head.weights, weights * (1.0 / total(weights)))
+def _discount(head: Record, factor: float) -> None:
+    for j in range(LANES):
+        store(head.overlap[j], load(head.overlap[j]) * factor)
 
 
 @inline
-def _restart(term: Record, weights: Vector, recent: Vector, cutoff: float) -> None:
+def _loss_of(head: Record, weights: Vector) -> float:
+    loss = 0.0
+    for j in range(LANES):
+        loss += total(load(head.overlap[j]) * weights) * lane(weights, j)
+    return loss
+
+
+@subroutine
+def reweigh(model: Model) -> None:
+    head, matrix = model.head[0], model.matrix
+    for j in range(LANES):
+        matrix[LANES, j] = head.overlap[j, j]
+    losses = load(matrix[LANES])
+    best = least(losses)
+    if not best > 1e-280:
+        return
+    favour = best / losses
+    ridge = RIDGE / head.judged / favour
+    for _ in range(3):
+        favour *= favour
+    favour /= total(favour)
+    for j in range(LANES):
+        store(matrix[j], load(head.overlap[j]) / best)
+        matrix[j, j] = matrix[j, j] * (1 + 1e-9) + lane(ridge, j)
+    store(matrix[LANES], 1.0)
+    store(matrix[LANES + 1], ridge * favour)
+    solve_in_place(matrix, LANES, 2)
+    even, pulled = load(matrix[LANES]), load(matrix[LANES + 1])
+    weights = pulled + even * ((1.0 - total(pulled)) / total(even))
+
+    loss = _loss_of(head, weights)
+    gain, chance = head.overlap[0, 0] - loss, CHANCE * loss / head.judged
+    store(head.weights, weights * (1.0 - chance / gain) if gain > chance else weights * 0.0)
+    head.weights[0] += 1.0 - total(load(head.weights))
+    _discount(head, 1.0 - REWEIGH_EVERY / MEMORY)
+    head.judged *= 1.0 - REWEIGH_EVERY / MEMORY
+
+
+@inline
+def _restart(term: Record, weights: Vector, losses: Vector, cutoff: float) -> None:
     theta = load(term.theta)
-    store(term.theta, where_less(cutoff, recent, total(theta * weights), theta))
-    store(term.age, where_less(cutoff, recent, minimum(load(term.age), SPAN), load(term.age)))
+    store(term.theta, where_less(cutoff, losses, total(theta * weights), theta))
+    store(term.age, where_less(cutoff, losses, minimum(load(term.age), SPAN), load(term.age)))
 
 
 @subroutine
 def review(model: Model) -> None:
-    """Update the lanes' standing. A lane far behind takes the mix's θ and a fresh α, whatever its age."""
+    """A decaying lane far behind takes the mix's θ and a fresh α, so drift is followed at any age."""
     head, options = model.head[0], model.options[0]
-    block = load(head.block_loss) + TINY
+    weights, losses, mix_loss = load(head.weights), load(head.block_loss), head.block_mix_loss
     store(head.block_loss, 0.0)
-    recent, lasting = load(head.recent_loss), load(head.lasting_loss)
+    head.block_mix_loss = 0.0
     # After a burst of huge errors, old losses would outweigh all that follows for a long time.
-    recent *= min(1.0, 4.0 * least(block) / least(recent))
-    lasting = lasting * (LASTING * min(1.0, 40.0 * least(block) / (least(lasting) + TINY))) + block
+    excess = _loss_of(head, weights) / head.judged / (X_BURST * mix_loss / REVIEW_EVERY)
+    if excess > 1:
+        _discount(head, max(1.0 / excess, 1e-30))
 
-    cutoff = BEHIND * least(recent)
-    if -least(0.0 - recent) > cutoff:
-        weights = load(head.weights)
+    losses = where_less(load(FLOOR), 1.0, losses, losses * X_FAST)
+    cutoff = BEHIND * mix_loss
+    if -least(0.0 - losses) > cutoff:
         for term in model.terms[: 2 * options.width]:
             if term.count:
-                _restart(term, weights, recent, cutoff)
+                _restart(term, weights, losses, cutoff)
                 refresh_slope(options, term)
-        _restart(model.target[0], weights, recent, cutoff)
+        _restart(model.target[0], weights, losses, cutoff)
         refresh_level(options, model.target[0])
-    store(head.recent_loss, recent)
-    store(head.lasting_loss, lasting)
-    ratio = least(lasting) / lasting
-    ratio *= ratio
-    store(head.standing, maximum(_sixteenth_power(ratio * ratio), 1e-4))
+        if lane(losses, 0) > cutoff:
+            newton.restart(model)
+
+
+X_BURST = X("BURST", 4)
+X_FAST = X("FAST", 0)
+from stream_linreg.learn.rates import FLOOR
 
 
 @subroutine
@@ -86,14 +135,13 @@ def start_over(model: Model, level: float) -> None:
         store(term.pending, 0.0)
         store(term.age, 0.0)
         refresh_slope(options, term)
-    store(target.theta, level * options.intercept)
+    store(target.theta, level)
     store(target.pending, 0.0)
     store(target.age, 0.0)
-    store(head.recent_loss, 0.0)
-    store(head.lasting_loss, 0.0)
     store(head.block_loss, 0.0)
-    store(head.standing, 1.0)
-    head.error_scale = 0.0
+    _discount(head, 0.0)
+    head.error_scale = head.judged = head.block_mix_loss = 0.0
+    newton.restart(model)
 
 
 @inline

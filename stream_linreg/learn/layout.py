@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Bytes, Floats, Indices, Ints
-from stream_linreg.learn.simd import VECTOR, Records
+from stream_linreg.learn.simd import LANES, VECTOR, Records
 
 # Lanes of a vector of predictions. The ring keeps the target in TARGET; a memo keeps half-widths there.
 SGD, REFIT, LAST_Y, RIVER, FROZEN_SGD, FROZEN_REFIT = range(6)
@@ -39,7 +39,7 @@ TERM = np.dtype(
         ("age", VECTOR),  # values since each lane's α began to decay
         ("pending", VECTOR),  # the mini-batch's step so far
         ("count", np.int64),
-        ("last_fold", np.int64),  # events learned by then
+        ("first_seen", np.int64),  # the learned event that first had it
         ("evidence", np.float64),  # that the error follows this input at a scale far below `scale`
         ("pull", np.float64),  # the coefficient that it would take with no L1 penalty, standardised
         ("rescaled_at", np.int64),  # events learned when its scale last jumped
@@ -58,13 +58,15 @@ TALLY = np.dtype([("count", VECTOR), ("mean", VECTOR), ("spread", VECTOR), ("squ
 HEAD = np.dtype(
     [
         ("weights", VECTOR),  # of the lanes in the mix; they sum to 1
-        ("recent_loss", VECTOR),
-        ("lasting_loss", VECTOR),
-        ("block_loss", VECTOR),
-        ("standing", VECTOR),  # the part of each weight that the lasting loss decides
+        ("block_loss", VECTOR),  # since the last review
+        ("overlap", np.float64, (LANES, LANES)),  # discounted sums of products of the lanes' errors
         ("fixed_base", VECTOR),  # each fixed model's prediction for an empty row; NaN if there is none
         ("learned", np.int64),
         ("steps", np.int64),
+        ("judged", np.float64),  # events in `overlap`, discounted alike
+        ("block_mix_loss", np.float64),
+        ("newton_age", np.int64),
+        ("newton_due", np.int64),
         ("in_batch", np.int64),
         ("in_span", np.int64),
         ("spans", np.int64),
@@ -79,6 +81,18 @@ HEAD = np.dtype(
         ("drift_calm", np.int64),  # events since the last drift
         ("drifts", np.int64),
         ("diverged", np.int64),
+    ]
+)
+
+# The Newton lane's columns, then its target and a constant. The cost of a row grows as the square.
+NEWTON_COLUMNS = 38
+_SIDE = NEWTON_COLUMNS + 2
+NEWTON = np.dtype(
+    [
+        ("moments", np.float64, (_SIDE, _SIDE)),  # lower triangle, about `origin`
+        ("origin", np.float64, _SIDE),
+        ("prior", np.float64, _SIDE),  # the weights at the last restart
+        ("row", np.float64, _SIDE),
     ]
 )
 
@@ -107,6 +121,7 @@ OPTIONS = np.dtype(
         ("intercept", np.int64),
         ("huber", np.int64),
         ("log_target", np.int64),
+        ("newton", np.int64),
         ("width", np.int64),  # columns in use
         ("usual_count", np.int64),
     ]
@@ -121,6 +136,8 @@ class Model(NamedTuple):
     target: Records  # one term: the intercept, with the scaler of y
     terms: Records
     fixed: Records
+    newton: Records
+    matrix: Floats  # scratch: a system being solved
     kinds: Bytes
     usual: Indices  # the usual columns, ascending
     active: Indices  # scratch: the current row's terms

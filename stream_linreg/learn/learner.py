@@ -10,9 +10,10 @@ from stream_linreg.config.model import ModelSettings
 from stream_linreg.encode.tables import OCCASIONAL, USUAL
 from stream_linreg.learn import kernel, rates
 from stream_linreg.learn import layout as at
+from stream_linreg.learn.scoring import BAND_WARM_UP
 from stream_linreg.learn.simd import LANES, Records, aligned_zeros
 
-_SAVED_WHOLE = ("head", "target", "tallies", "bands")
+_SAVED_WHOLE = ("head", "target", "newton", "tallies", "bands")
 _MEAN_ABSOLUTE = (2 / np.pi) ** 0.5  # of a standard Gaussian
 
 
@@ -34,6 +35,8 @@ class Learner:
             target=aligned_zeros(1, at.TERM),
             terms=aligned_zeros(2 * limits.MAX_COLUMNS, at.TERM),
             fixed=aligned_zeros(limits.MAX_COLUMNS, at.FIXED),
+            newton=aligned_zeros(1, at.NEWTON),
+            matrix=np.zeros(at.NEWTON["moments"].shape),
             kinds=kinds,
             usual=np.zeros(limits.MAX_COLUMNS, np.int32),
             active=np.zeros(2 * limits.MAX_COLUMNS, np.int32),
@@ -44,16 +47,24 @@ class Learner:
         )
         self.head, self.options = self.model.head[0], self.model.options[0]
         self.width = 0
-        for name in ("power", "alpha_min", "l1", "l2", "batch_size", "standardize", "intercept", "log_target"):
+        for name in (
+            "power",
+            "alpha_min",
+            "l1",
+            "l2",
+            "batch_size",
+            "standardize",
+            "intercept",
+            "log_target",
+        ):
             self.options[name] = getattr(settings, name)
         self.options["alpha"] = 0 if settings.alpha == "auto" else settings.alpha
         self.options["huber"] = settings.loss == "huber"
         self.options["interval"] = settings.interval or 0
         self.model.ring[:] = self.head["fixed_base"] = self.head["last_y"] = np.nan
-        self.head["standing"] = 1
-        self.head["weights"] = 1 / LANES if settings.alpha == "auto" else np.eye(LANES)[0]
+        self.head["weights"][0] = 1
         self.model.target["is_number"] = True
-        self.model.bands["multiple"] = NormalDist().inv_cdf(0.5 + (settings.interval or 0) / 2) / _MEAN_ABSOLUTE
+        self._reset_bands()
 
     @property
     def learned(self) -> int:
@@ -75,6 +86,13 @@ class Learner:
         usual = np.flatnonzero(kinds == USUAL)
         self.model.usual[: len(usual)] = usual
         self.model.terms["is_number"][: 2 * width : 2] = kinds >= USUAL
+        settings = self.settings
+        unconstrained = settings.intercept and settings.l1 + settings.l2 == 0 and settings.batch_size == 1
+        self.options["newton"] = (
+            settings.alpha == "auto" and unconstrained and 0 < len(usual) <= at.NEWTON_COLUMNS
+        )
+        if (kinds[known:] == USUAL).any():
+            self.head["newton_age"] = self.head["newton_due"] = 0
         self.options["usual_count"] = len(usual)
         self.options["width"] = self.width = width
         kernel.refresh_rates(self.model, known)
@@ -107,8 +125,8 @@ class Learner:
         arrays["ring"] = np.roll(self.model.ring, -self.head["ring_at"], axis=0)
         return State({}, arrays, {})
 
-    def restore(self, state: State, saved: ModelSettings) -> None:
-        arrays, model, bands = state.arrays, self.model, self.model.bands.copy()
+    def restore(self, state: State) -> None:
+        arrays, model = state.arrays, self.model
         for name in _SAVED_WHOLE:
             getattr(model, name)[:] = arrays[name]
         model.terms[: len(arrays["terms"])] = arrays["terms"]
@@ -116,11 +134,33 @@ class Learner:
         kept = arrays["ring"][-len(model.ring) :]
         model.ring[-len(kept) :] = kept
         self.head["ring_at"] = 0
-        if saved.interval != self.settings.interval:
-            model.bands[:] = bands
-        self.widen(len(arrays["fixed"]))
-        if (saved.alpha == "auto") != (self.settings.alpha == "auto") or saved.batch_size != self.settings.batch_size:
+        self.width = len(arrays["fixed"])
+        self.widen(self.width)
+
+    def follow_settings(self, saved: ModelSettings) -> None:
+        """Carry the restored model over to the settings that have changed since it was saved."""
+        model, settings = self.model, self.settings
+        if saved.interval != settings.interval:
+            self._reset_bands()
+        if any(
+            getattr(saved, name) != getattr(settings, name) for name in ("alpha", "batch_size", "l1", "l2")
+        ):
             for terms in (model.target, model.terms[: 2 * self.width]):
                 terms["theta"] = ((terms["theta"] + terms["pending"]) @ self.head["weights"])[:, None]
                 terms["pending"] = 0
+            model.terms["pull"][: 2 * self.width] = model.terms["theta"][: 2 * self.width, 0]
+            model.terms["pull"][: 2 * self.width] *= model.terms["scale"][: 2 * self.width]
             self.head["in_batch"], self.head["weights"] = 0, np.eye(LANES)[0]
+            self.head["newton_age"] = self.head["newton_due"] = 0
+            kernel.refresh_rates(model, 0)
+
+    def _reset_bands(self) -> None:
+        """From the Gaussian model's interval, which the coverage achieved then corrects."""
+        self.model.bands[:] = 0
+        self.model.bands["multiple"] = (
+            NormalDist().inv_cdf(0.5 + (self.settings.interval or 0) / 2) / _MEAN_ABSOLUTE
+        )
+
+    def half_width(self, lane: int) -> float:
+        band = self.model.bands[lane]
+        return float(band["multiple"] * band["steady"]) if band["seen"] >= BAND_WARM_UP else np.nan

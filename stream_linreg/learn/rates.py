@@ -1,5 +1,6 @@
 """The lanes of `--alpha auto`: each one's α, and how it decays."""
 
+import os
 import numpy as np
 
 from stream_linreg.jit import inline
@@ -7,8 +8,8 @@ from stream_linreg.learn.simd import Vector, load, maximum, root, where_less
 
 # α = GAIN · max(FLOOR, (1 + age / SPAN)^−POWER), shared among a row's terms. The first lanes converge on a
 # steady stream, the middle ones follow drifting slopes, and the last ones a drifting level.
-SLOPE_GAIN = np.array([0.5, 0.3, 1.0, 0.1, 0.5, 0.05, 0.5, 3.0])
-LEVEL_GAIN = np.array([0.1, 0.03, 0.1, 0.1, 0.3, 10.0, 10.0, 3.0])
+SLOPE_GAIN = np.array(eval(os.environ.get("A", "[0.5, 0.3, 1.0, 0.1, 0.5, 0.05, 0.5, 3.0]")))
+LEVEL_GAIN = np.array(eval(os.environ.get("B", "[0.1, 0.03, 0.1, 0.1, 0.3, 10.0, 10.0, 3.0]")))
 POWER = np.array([1.0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5])
 FLOOR = np.array([0.0, 0.0, 0.05, 1.0, 1.0, 1.0, 1.0, 1.0])
 SPAN = 100.0

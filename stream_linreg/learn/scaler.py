@@ -17,7 +17,9 @@ from stream_linreg.learn.simd import Record, Vector, lane, load, splat, store, t
 
 BLOCK = 128
 MEMORY = 10_000.0  # values
-PEAK_SCALES = 4.0  # the scale is at least the peak over this
+import os
+
+PEAK_SCALES = float(os.environ.get("PK", 8))  # the scale is at least the peak over this
 SURPRISE = 10.0  # scales from the mean at which a block ends early
 WILD = 1000.0  # scales from the mean at which a value is not believed, until it recurs
 TOO_WIDE = 10.0  # scale over a block's deviation at which evidence is gathered
@@ -31,7 +33,10 @@ _SQUARE = np.eye(8)[at.SUM_WW].copy()
 @subroutine
 def refresh_slope(options: Record, term: Record) -> None:
     if options.alpha == 0:
-        rate, scale = load(SLOPE_GAIN) * decay(load(term.age)), term.scale if term.is_number else INDICATOR_SCALE
+        rate, scale = (
+            load(SLOPE_GAIN) * decay(load(term.age)),
+            term.scale if term.is_number else INDICATOR_SCALE,
+        )
     else:
         rate, scale = splat(1.0), term.scale if options.standardize and term.is_number else 1.0
     store(term.rate, rate * (1.0 / (scale * scale) if scale > 1e-150 else 0.0))
@@ -109,9 +114,11 @@ def fold(options: Record, term: Record, learned: int) -> tuple[float, bool]:
     if term.count > 4 * BLOCK and old_scale > 0 and not 1 / RESCALE < term.scale / old_scale < RESCALE:
         term.rescaled_at = learned
 
+    if term.count == 0:
+        term.first_seen = learned
     term.count += int(n)
     term.left = min(BLOCK, 1 + term.count // 4)
-    term.anchor, term.last_fold = term.last, learned
+    term.anchor = term.last
     store(term.age, load(term.age) + n)
     store(term.sums, 0.0)
     moved = term.mean - term.centre if centred else 0.0

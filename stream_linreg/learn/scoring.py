@@ -41,10 +41,14 @@ def score(model: Model, y: float, predictions: Vector, wild: bool) -> None:
 
     squared = (predictions - y) * (predictions - y)
     scored = where_less(-1.0, squared, 1.0, 0.0)
-    merge_tally(model.tallies[at.OPEN_SPAN], scored, splat(y), splat(0.0), where_less(-1.0, squared, squared, 0.0))
+    merge_tally(
+        model.tallies[at.OPEN_SPAN], scored, splat(y), splat(0.0), where_less(-1.0, squared, squared, 0.0)
+    )
 
     rounded = head.y_sum + y  # Neumaier's sum: the mean of a billion targets keeps its digits
-    head.y_sum_error += (head.y_sum - rounded) + y if abs(head.y_sum) >= abs(y) else (y - rounded) + head.y_sum
+    head.y_sum_error += (
+        (head.y_sum - rounded) + y if abs(head.y_sum) >= abs(y) else (y - rounded) + head.y_sum
+    )
     head.y_sum, head.last_y = rounded, y
     _watch_drift(head, abs(lane(predictions, at.FROZEN_SGD) - y), abs(y))
 
@@ -66,7 +70,12 @@ def _watch_drift(head: Record, size: float, y_size: float) -> None:
 @subroutine
 def close_span(model: Model) -> None:
     head, tally = model.head[0], model.tallies[at.OPEN_SPAN]
-    count, mean, spread, squared = load(tally.count), load(tally.mean), load(tally.spread), load(tally.squared_error)
+    count, mean, spread, squared = (
+        load(tally.count),
+        load(tally.mean),
+        load(tally.spread),
+        load(tally.squared_error),
+    )
     merge_tally(model.tallies[at.EARLIER], count, mean, spread, squared)
     closed = model.tallies[at.CLOSED_SPANS + head.spans % at.FROZEN_SPANS]
     _set_tally(closed, count, mean, spread, squared)

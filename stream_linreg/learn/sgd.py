@@ -7,10 +7,21 @@ from stream_linreg.arrays import Rows
 from stream_linreg.encode.tables import HIDDEN, OCCASIONAL, USUAL
 from stream_linreg.jit import inline, subroutine
 from stream_linreg.learn import layout as at
-from stream_linreg.learn import scaler
-from stream_linreg.learn.lanes import REVIEW_EVERY, judge, review, start_over
+from stream_linreg.learn import newton, scaler
+from stream_linreg.learn.lanes import REVIEW_EVERY, REWEIGH_EVERY, judge, review, reweigh, start_over
 from stream_linreg.learn.layout import Model
-from stream_linreg.learn.simd import Record, Vector, load, maximum, minimum, splat, store, total, with_lane
+from stream_linreg.learn.simd import (
+    Record,
+    Vector,
+    lane,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    with_lane,
+)
 
 TEACHES = 10.0  # an event teaches an error of at most this many scales of y, or of the recent error
 UNBELIEVED = 100.0  # and nothing at all past this many, until such errors recur
@@ -85,7 +96,10 @@ def _end_block(model: Model, index: int) -> None:
     head, options, term = model.head[0], model.options[0], model.terms[index]
     if options.l1 > 0:
         scaler.track_pull(head, term)
+    weight = term.weight
     moved, _ = scaler.fold(options, term, head.learned)
+    if term.weight < weight:
+        newton.restart(model)  # its moments hold what the scaler has just disowned
     # Moving the centre must not move any prediction.
     level = model.terms[index | 1] if model.kinds[index >> 1] == OCCASIONAL else model.target[0]
     store(level.theta, load(level.theta) + load(term.theta) * moved)
@@ -98,7 +112,10 @@ def _step_with_options(model: Model, count: int, step: Vector, pace: Vector) -> 
     options = model.options[0]
     for k in range(count):
         term = model.terms[model.active[k]]
-        u, scale = model.inputs[k] - term.centre, term.scale if term.is_number and options.standardize else 1.0
+        u, scale = (
+            model.inputs[k] - term.centre,
+            term.scale if term.is_number and options.standardize else 1.0,
+        )
         if options.alpha > 0 and options.standardize and abs(u) > PLAIN_Z * scale:
             u = (PLAIN_Z * scale) ** 2 / u
         theta, rate = load(term.theta), load(term.rate)
@@ -139,9 +156,8 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         share = 1.0 / max(count, 1)
         level_pace = 1.0 / (1.0 + (reach * share + load(target.rate)) * options.batch_size)
         pace = level_pace * share
-        missed = minimum(maximum(y - given, given - y), 1e150)
-        capped = minimum(missed, bound)
-        judge(head, capped * (2.0 * missed - capped) if options.huber else capped * capped)
+        if target.count:  # before any target, all lanes miss alike by y itself
+            judge(head, minimum(maximum(y - given, -bound), bound))
     else:
         alpha = max(options.alpha_min, options.alpha / (head.steps + 1.0) ** options.power)
         level_pace = pace = splat(alpha / options.batch_size)
@@ -149,6 +165,7 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         if not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf):
             head.diverged = True
 
+    jump_due = options.newton and newton.is_sampled(model) and newton.observe(model, count, lane(errors, 0))
     step, level_step = errors * pace, errors * level_pace * load(target.rate)
     simple = options.alpha + options.l1 + options.l2 == 0 and options.batch_size == 1
     if not simple:
@@ -171,11 +188,15 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         store(term.theta, load(term.theta) + step * load(term.rate) * (value - term.centre))
         if scaler.observe(term, value, linear, constant):
             _end_block(model, np.int64(model.active[k]))
+    if jump_due and head.newton_age:
+        newton.jump(model)
     if scaler.observe(target, y, linear, constant):
         _, hopeless = scaler.fold(options, target, head.learned)
         if hopeless and options.alpha == 0 and options.intercept:
             start_over(model, target.last)
         scaler.refresh_level(options, target)
-    if options.alpha == 0 and head.learned % REVIEW_EVERY == 0:
-        review(model)
+    if options.alpha == 0 and (head.learned % REWEIGH_EVERY == 0 or head.learned < REWEIGH_EVERY):
+        reweigh(model)
+        if head.learned % REVIEW_EVERY == 0:
+            review(model)
     return bool(wild)

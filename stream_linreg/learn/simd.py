@@ -78,7 +78,9 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 
 
 def _elementwise(build: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda context, builder, signature, args: build(builder, *_spread(context, builder, signature, args))
+    return lambda context, builder, signature, args: build(
+        builder, *_spread(context, builder, signature, args)
+    )
 
 
 def _pick(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -142,7 +144,9 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def root(typing: Any, value: Any) -> Any:
     def build(builder: Any, a: Any) -> Any:
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_IR, [_IR]), "llvm.sqrt.v8f64")
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_IR, [_IR]), "llvm.sqrt.v8f64"
+        )
         return builder.call(function, [a])
 
     return _vector(value), _elementwise(build)

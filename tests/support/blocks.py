@@ -9,7 +9,9 @@ def _texts(strings):
     lengths = np.array([len(s or b"") for s in strings], np.int64)
     ends = np.cumsum(lengths)
     starts = np.where([s is None for s in strings], -1, ends - lengths)
-    return Texts(np.frombuffer(bytearray(b"".join(s or b"" for s in strings) + bytes(PADDING)), np.uint8), starts, ends)
+    return Texts(
+        np.frombuffer(bytearray(b"".join(s or b"" for s in strings) + bytes(PADDING)), np.uint8), starts, ends
+    )
 
 
 def block_of(events):

@@ -1,0 +1,74 @@
+"""The window and the exact fits of it."""
+
+import numpy as np
+
+from stream_linreg.arrays import Columns, LinearModel, State
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.encode.vocabulary import Vocabulary
+from stream_linreg.engine.schedule import plan
+from stream_linreg.engine.window import Window
+from stream_linreg.solve.refit import Fit, fit_moments
+
+PLAN_SAMPLE = 1_000  # rows
+
+
+class Refits:
+    def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
+        self.settings, self.vocabulary = settings, vocabulary
+        self.window = Window()
+        self.schedule = plan(settings, 0, 0)
+        self.latest: Fit | None = None
+        self.latest_at = 0  # events learned by then
+        self.width, self.cells = 0, 0.0  # columns in use and cells a row, as last planned for
+        self._set_stops()
+
+    def _set_stops(self) -> None:
+        learned = self.window.end
+        self._next_seal, self._next_refit = (
+            self.schedule.next_seal(learned),
+            self.schedule.next_refit(learned),
+        )
+        # The first event shows how wide rows are.
+        self.next_stop = min(self._next_seal, self._next_refit) if learned else 1
+
+    def at_stop(self) -> Fit | None:
+        """Do what is due now that `next_stop` events are learned. Gives the new fit, if one was."""
+        learned, columns, fit = self.window.end, self.vocabulary.columns, None
+        if learned == self._next_seal:
+            self.window.seal(self.schedule.window, columns.numeric)
+        if learned == self._next_refit:
+            fit = self.fit(columns)
+        if fit is not None or learned == 1:
+            self._plan(columns)
+        self._set_stops()
+        return fit
+
+    def _plan(self, columns: Columns) -> None:
+        sample = self.window.rows(PLAN_SAMPLE)
+        used = np.bincount(sample.columns, minlength=len(columns.names))
+        self.width, self.cells = int(np.count_nonzero(used[columns.live])), len(sample.columns) / sample.size
+        self.schedule = plan(self.settings, self.width, self.cells)
+
+    def fit(self, columns: Columns) -> Fit:
+        folds = self.window.folds(self.schedule.window, self.settings.folds, columns.numeric)
+        self.latest, self.latest_at = fit_moments(folds, columns, self.settings), self.window.end
+        return self.latest
+
+    def state(self) -> State:
+        state = self.window.state()
+        state.meta["shape"] = [self.width, self.cells]
+        if fit := self.latest:
+            state.meta["fit"] = {"lambda": fit.penalty, "rows": fit.rows, "at": self.latest_at}
+            state.arrays["fit"] = np.array(fit.model[1:])
+            state.arrays["centre"] = np.array([fit.model.centre])
+        return state
+
+    def restore(self, state: State) -> None:
+        arrays = dict(state.arrays)
+        if fit := state.meta.get("fit"):
+            model = LinearModel(float(arrays.pop("centre")[0]), *arrays.pop("fit"))
+            self.latest, self.latest_at = Fit(model, fit["lambda"], fit["rows"]), fit["at"]
+        self.window.restore(State(state.meta, arrays, state.parts))
+        self.width, self.cells = state.meta["shape"]
+        self.schedule = plan(self.settings, self.width, self.cells)
+        self._set_stops()

@@ -1,0 +1,61 @@
+"""The models' part of a report, and the verdict that ends a run."""
+
+from typing import Any
+
+from stream_linreg.engine.predictor import describe
+from stream_linreg.engine.refits import Refits
+from stream_linreg.engine.roles import RoleNotices
+from stream_linreg.engine.warnings import find_warnings
+from stream_linreg.learn import layout as at
+from stream_linreg.learn import metrics
+from stream_linreg.learn.baseline import RiverBaseline
+from stream_linreg.learn.learner import Learner
+
+
+def build(
+    learner: Learner, refits: Refits, roles: RoleNotices, river: RiverBaseline | None
+) -> dict[str, Any]:
+    settings, head, columns, fit = learner.settings, learner.head, refits.vocabulary.columns, refits.latest
+    sgd = metrics.scores(learner.model, at.SGD) | describe(learner.mix(), columns)
+    refit = metrics.scores(learner.model, at.REFIT)
+    if fit:
+        refit |= describe(fit.model, columns) | {"lambda": fit.penalty, "rows": fit.rows}
+    else:
+        refit |= {"intercept": None, "coef": {}, "fill": {}, "lambda": None, "rows": 0}
+    if settings.interval:
+        for figures, band in zip((sgd, refit), learner.model.bands, strict=True):
+            figures["coverage"] = float(band["covered"] / band["offered"]) if band["offered"] else None
+    models = {"sgd": sgd, settings.model: refit, "last_y": metrics.scores(learner.model, at.LAST_Y)}
+    warnings = find_warnings(learner, refits, roles)
+    if river:
+        models["river"] = metrics.scores(learner.model, at.RIVER) | {"error": river.failure}
+        if river.failure:
+            warnings.append(f"The river baseline stopped ({river.failure}). Our models are unaffected.")
+        elif (models["river"]["r2"] or 0) < -100 and (sgd["r2"] or 0) > -1:
+            warnings.append("The river baseline has diverged at its default rate. Our models are unaffected.")
+    learned = learner.learned
+    return {
+        "y_mean": metrics.finite((head["y_sum"] + head["y_sum_error"]) / learned) if learned else None,
+        "alpha": metrics.finite(learner.alpha),
+        "fill": sgd["fill"],
+        "window": refits.schedule.window,
+        "refit_every": refits.schedule.refit_every,
+        "wild": refits.window.wild(columns.numeric),
+        "drifts": int(head["drifts"]),
+        "fields": roles.describe(),
+        "warnings": warnings,
+        "models": models,
+    }
+
+
+def verdict(learner: Learner) -> str | None:
+    ours, last_y = (metrics.rolling(learner.model, lane)["r2"] for lane in (at.SGD, at.LAST_Y))
+    if ours is None or last_y is None:
+        return None
+    events = min(learner.learned, learner.settings.rolling)
+    against_mean = "beats" if ours > 0 else "does not beat"
+    against_last = "beats" if ours > last_y else "does not beat"
+    return (
+        f"Over the last {events:,} events, SGD (R² {ours:.3g}) {against_mean} predicting the mean (R² 0) "
+        f"{'and' if against_mean == against_last else 'but'} {against_last} repeating the last y (R² {last_y:.3g})."
+    )

@@ -1,0 +1,82 @@
+"""What role each field has, and why."""
+
+from stream_linreg import limits
+from stream_linreg.arrays import Block, State
+from stream_linreg.encode import tables as t
+from stream_linreg.encode.encoder import Encoder
+
+SHOWN = 8  # names in one notice
+MOST_EXCLUDED = 1_000
+
+
+def some(names: list[str]) -> str:
+    more = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
+    return ", ".join(name[:60] for name in names[:SHOWN]) + more
+
+
+class RoleNotices:
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.excluded: set[str] = set()
+        self._noted: tuple[str, ...] = ()
+        self._told: dict[str, str] = {}
+        self._told_at = (0, 0)
+
+    def note(self, block: Block) -> None:
+        """The vocabulary never meets fields that the settings leave out."""
+        settings = self.encoder.settings
+        if block.names is not self._noted and (settings.features or settings.ignore):
+            self._noted = block.names
+            if len(self.excluded) < MOST_EXCLUDED:
+                self.excluded.update(
+                    filter(self.encoder.vocabulary.excludes, self.encoder.field_names(block))
+                )
+
+    def describe(self) -> dict[str, str]:
+        vocabulary = self.encoder.vocabulary
+        fields, seen = vocabulary.tables.fields, vocabulary.tables.columns["seen"]
+        roles = {}
+        for name, (column, mode, texts, _, strays, levels, proven) in zip(
+            vocabulary.field_index, fields[: len(vocabulary.field_index)].tolist(), strict=True
+        ):
+            if mode == t.FORCED:
+                role = f"category: named by --categorical, {levels:,} values"
+            elif column >= 0 and seen[column] >= texts:
+                role = "numeric: it holds numbers" + (
+                    f"; {strays:,} texts taken as missing" if strays else ""
+                )
+            elif column == t.NO_ROOM:
+                role = f"unused: the model has its limit of {limits.MAX_COLUMNS:,} columns"
+            elif mode == t.DATE:
+                role = "unused: a date or time"
+            elif proven:
+                role = f"category: text that repeats, {levels:,} values"
+            else:
+                role = "unused: text that does not repeat, like an identifier"
+            roles[name] = role
+        left_out = {name for name in (*self.excluded, *roles) if self.encoder.vocabulary.excludes(name)}
+        return roles | dict.fromkeys(sorted(left_out), "unused: left out by --features or --ignore")
+
+    def take(self) -> list[str]:
+        """A line for each role that has fields not yet announced."""
+        vocabulary = self.encoder.vocabulary
+        fields = vocabulary.tables.fields[: len(vocabulary.field_index)]
+        now = (len(fields) + len(self.excluded), int(fields["proven"].sum()))
+        if now == self._told_at:
+            return []
+        self._told_at = now
+        news: dict[str, list[str]] = {}
+        for name, role in self.describe().items():
+            kind = role.partition(",")[0].partition(";")[0]
+            if self._told.get(name) != kind:
+                self._told[name] = kind
+                news.setdefault(kind, []).append(name)
+        lines = [(*kind.split(": "), some(names)) for kind, names in news.items()]
+        return [f"{role.capitalize()} ({why}): {names}" for role, why, names in lines]
+
+    def state(self) -> State:
+        return State({"excluded": sorted(self.excluded)}, {}, {})
+
+    def restore(self, state: State) -> None:
+        self.excluded = set(state.meta["excluded"])
+        self.take()

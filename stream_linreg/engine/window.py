@@ -1,0 +1,134 @@
+"""The last learned rows, in segments whose moments are taken once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from stream_linreg.arrays import Bytes, Flags, Rows, State
+from stream_linreg.learn.buffer import append_flagged, empty_rows, joined, trimmed, with_room
+from stream_linreg.learn.layout import LEARN
+from stream_linreg.learn.parts import part_name
+from stream_linreg.solve.moments import Moments, merge, summarise
+from stream_linreg.solve.wild import tame_rows
+
+CONTEXT = 256  # earlier rows that a short open segment is judged beside
+
+
+@dataclass
+class Segment:
+    first: int  # events learned before it
+    rows: Rows
+    keep: Flags | None  # false for a wild row
+    moments: Moments | None = None
+    name: str | None = None
+
+    @property
+    def end(self) -> int:
+        return self.first + self.rows.size
+
+    @property
+    def wild(self) -> int:
+        return 0 if self.keep is None else int(np.count_nonzero(~self.keep))
+
+    def summary(self, first: int, end: int, numeric: Flags) -> Moments:
+        if first <= self.first and end >= self.end:
+            if self.moments is None:
+                self.moments = summarise(self.rows, numeric, self.keep)
+            return self.moments
+        first, end = max(first - self.first, 0), min(end, self.end) - self.first
+        return summarise(
+            self.rows.cut(first, end), numeric, None if self.keep is None else self.keep[first:end]
+        )
+
+
+class Window:
+    """Segments end at event counts that the caller fixes, so no sum depends on how the input was cut."""
+
+    def __init__(self) -> None:
+        self.sealed: list[Segment] = []
+        self.open, self.filled = empty_rows(), 0
+        self.open_first = 0
+        self.wild_sealed = 0
+
+    @property
+    def end(self) -> int:
+        return self.open_first + self.filled
+
+    def append(self, rows: Rows, flags: Bytes, first: int, end: int) -> None:
+        self.open = with_room(self.open, self.filled, end - first, int(rows.starts[end] - rows.starts[first]))
+        self.filled = append_flagged(rows, flags, LEARN, first, end, self.open, self.filled)
+
+    def seal(self, size: int, numeric: Flags) -> None:
+        segment = self._open_segment(numeric)
+        self.wild_sealed += segment.wild
+        self.sealed = [kept for kept in (*self.sealed, segment) if kept.end > self.end - size]
+        self.open_first, self.filled = self.end, 0
+        self.open = empty_rows(segment.rows.size, int(segment.rows.starts[-1]) * 17 // 16)
+
+    def _open_segment(self, numeric: Flags) -> Segment:
+        rows = judged = self.open.cut(0, self.filled)
+        if 0 < rows.size < CONTEXT and self.sealed:
+            before = self.sealed[-1].rows
+            judged = joined([before.cut(max(0, before.size - CONTEXT), before.size), rows])
+        keep = tame_rows(judged, numeric) if rows.size else None
+        return Segment(self.open_first, rows, None if keep is None else keep[-rows.size :])
+
+    def wild(self, numeric: Flags) -> int:
+        return self.wild_sealed + self._open_segment(numeric).wild
+
+    def _start(self, size: int) -> int:
+        return max(self.end - size, self.sealed[0].first if self.sealed else self.open_first)
+
+    def folds(self, size: int, count: int, numeric: Flags) -> list[Moments]:
+        """The last `size` rows as contiguous folds, which end with a segment where segments are small enough."""
+        segments, start = [*self.sealed, self._open_segment(numeric)], self._start(size)
+        cuts = [start + (self.end - start) * k // count for k in range(1, count)]
+        if self.sealed and self.sealed[-1].rows.size * count <= self.end - start:
+            ends = [segment.end for segment in segments if segment.end > start]
+            cuts = [min(ends, key=lambda end: abs(end - cut)) for cut in cuts]
+        folds = []
+        for first, end in pairwise(sorted({start, *cuts, self.end})):
+            parts = [
+                s.summary(first, end, numeric) for s in segments if max(s.first, first) < min(s.end, end)
+            ]
+            folds.append(parts[0] if len(parts) == 1 else merge(parts))
+        return [fold for fold in folds if fold.rows]
+
+    def _pieces(self, size: int) -> Iterator[Rows]:
+        start = self._start(size)
+        for segment in self.sealed:
+            if segment.end > start:
+                yield segment.rows.cut(max(0, start - segment.first), segment.rows.size)
+        yield self.open.cut(max(0, start - self.open_first), self.filled)
+
+    def rows(self, size: int) -> Rows:
+        return joined(list(self._pieces(size)))
+
+    def state(self) -> State:
+        parts = {}
+        for segment in self.sealed:
+            arrays = trimmed(segment.rows)._asdict()
+            if segment.keep is not None:
+                arrays["keep"] = segment.keep
+            segment.name = segment.name or part_name("window", arrays)
+            parts[segment.name] = arrays
+        meta = {
+            "sealed": [[segment.first, segment.name] for segment in self.sealed],
+            "open_first": self.open_first,
+            "wild": self.wild_sealed,
+        }
+        return State(meta, joined([self.open.cut(0, self.filled)])._asdict(), parts)
+
+    def restore(self, state: State) -> None:
+        for first, name in state.meta["sealed"]:
+            arrays = dict(state.parts[name])
+            keep = arrays.pop("keep", None)
+            self.sealed.append(Segment(first, joined([Rows(**arrays)]), keep, name=name))
+        self.open = joined([Rows(**state.arrays)])
+        self.filled, self.open_first, self.wild_sealed = (
+            self.open.size,
+            state.meta["open_first"],
+            state.meta["wild"],
+        )

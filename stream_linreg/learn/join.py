@@ -1,0 +1,230 @@
+"""The kernels that join late labels to the events that wait for them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints, Rows, Texts
+from stream_linreg.encode.kernels import hash_bytes
+from stream_linreg.encode.tables import GROW, IGNORED, SKIP, Cells
+from stream_linreg.jit import inline, kernel
+from stream_linreg.learn.buffer import copy_row
+from stream_linreg.learn.layout import LEARN, PREDICT
+from stream_linreg.learn.simd import Record, Records
+
+# An entry is an event that waits for its label, a label that came first, or an id that has been joined,
+# remembered so that a second label is known for what it is.
+GONE, WAITING, EARLY_LABEL, JOINED = range(4)
+EMPTY = -1
+
+ENTRY = np.dtype(
+    [
+        ("hash", np.uint64),
+        ("time", np.int64),
+        ("y", np.float64),  # of an early or held-back label; `goal` is what is learned for it
+        ("goal", np.float64),
+        ("slot", np.int32),  # of a waiting event's row and memo
+        ("state", np.int32),
+    ]
+)
+COUNTS = ("waiting", "early", "joined", "duplicates", "expired", "orphans")
+BOOK = np.dtype(
+    [
+        (name, np.int64)
+        for name in (*COUNTS, "remembered", "entries", "slots", "oldest", "oldest_joined", "clock")
+    ]
+)
+
+
+class Store(NamedTuple):
+    book: Records
+    entries: Records  # in order of arrival
+    table: Indices  # open addressing by hash; a power of two, and never more than half full
+    wait: int  # milliseconds
+    most: int
+    delay: int
+
+
+class Arrivals(NamedTuple):
+    ids: Texts  # empty arrays stand for what the source does not give
+    times: Ints
+    labels: Flags
+    y: Floats
+    goal: Floats
+    actions: Bytes  # changed here: a label's fields are never read, and a waiting event's are taken in
+
+
+class Plan(NamedTuple):
+    """The steps that a block's events come to: one an event, and under --label-delay one more a label."""
+
+    flags: Bytes
+    y: Floats
+    goal: Floats
+    slots: Ints
+    step_of_event: Ints
+
+
+@inline
+def _find(store: Store, id_hash: int) -> int:
+    mask = uint64(len(store.table) - 1)
+    at = uint64(id_hash) & mask
+    while store.table[at] != EMPTY and store.entries[store.table[at]].hash != id_hash:
+        at = (at + uint64(1)) & mask
+    return int(np.int64(at))
+
+
+@kernel
+def index_entries(store: Store) -> None:
+    for entry in range(store.book[0].entries):
+        store.table[_find(store, store.entries[entry].hash)] = entry
+
+
+@inline
+def _add(store: Store, id_hash: int, state: int, y: float, goal: float) -> Record:
+    book = store.book[0]
+    entry = store.entries[book.entries]
+    entry.hash, entry.time, entry.y, entry.goal, entry.state = id_hash, book.clock, y, goal, state
+    entry.slot = book.slots
+    book.entries += 1
+    book.slots += state == WAITING
+    book.waiting += state == WAITING
+    book.early += state == EARLY_LABEL
+    book.remembered += state == JOINED
+    return entry
+
+
+@inline
+def _drop(book: Record, entry: Record) -> None:
+    book.waiting -= entry.state == WAITING
+    book.early -= entry.state == EARLY_LABEL
+    book.remembered -= entry.state == JOINED
+    entry.state = GONE
+
+
+@inline
+def _expire(store: Store) -> None:
+    book = store.book[0]
+    while book.oldest < book.entries:
+        entry = store.entries[book.oldest]
+        if entry.state == WAITING or entry.state == EARLY_LABEL:  # noqa: SIM109
+            if book.clock - entry.time <= store.wait and book.waiting + book.early <= store.most:
+                break
+            book.expired += entry.state == WAITING
+            book.orphans += entry.state == EARLY_LABEL
+            _drop(book, entry)
+        book.oldest += 1
+    while book.oldest_joined < book.entries:
+        entry = store.entries[book.oldest_joined]
+        if entry.state == JOINED:
+            if book.clock - entry.time <= store.wait and book.remembered <= store.most:
+                break
+            _drop(book, entry)
+        book.oldest_joined += 1
+
+
+@inline
+def _has_features(cells: Cells, i: int) -> bool:
+    """A label may carry its own ISO timestamp and still be no more than a label."""
+    for c in range(cells.starts[i], cells.starts[i + 1]):
+        key = cells.keys[c]
+        if cells.field_of_key[key if key >= 0 else ~key] != IGNORED:
+            span = np.float64(cells.values[c]).view(np.int64)
+            start, dash = span >> 32, 45
+            if (
+                key >= 0
+                or span & 0xFFFFFFFF < 10
+                or cells.text[start + 4] != dash
+                or cells.text[start + 7] != dash
+            ):
+                return True
+    return False
+
+
+def _join_by_id(store: Store, cells: Cells, events: Arrivals, plan: Plan) -> None:
+    book, ids = store.book[0], events.ids
+    for i in range(len(events.y)):
+        plan.y[i], plan.goal[i], labelled = events.y[i], events.goal[i], not math.isnan(events.y[i])
+        if events.actions[i] == SKIP:
+            continue
+        if len(events.times) and events.times[i] > book.clock:
+            book.clock = events.times[i]
+            _expire(store)
+        plan.flags[i] = PREDICT | LEARN if labelled else PREDICT
+        if len(ids.starts) == 0 or ids.starts[i] < 0:
+            continue
+        id_hash = hash_bytes(ids.data, ids.starts[i], ids.ends[i], 0)
+        at = _find(store, id_hash)
+        known = store.entries[max(store.table[at], 0)]
+        state, becomes = GONE if store.table[at] == EMPTY else known.state, GONE
+        if not labelled:
+            if state == WAITING:
+                book.duplicates += 1
+                continue
+            events.actions[i] = GROW
+            if state == EARLY_LABEL:
+                plan.flags[i], plan.y[i], plan.goal[i], becomes = PREDICT | LEARN, known.y, known.goal, JOINED
+            else:
+                plan.slots[i], becomes = book.slots, WAITING
+        elif state != GONE or (len(events.labels) and events.labels[i]) or not _has_features(cells, i):
+            events.actions[i], plan.flags[i] = SKIP, 0
+            if state == WAITING:
+                plan.flags[i], plan.slots[i], becomes = LEARN, known.slot, JOINED
+            elif state == GONE:
+                becomes = EARLY_LABEL
+            else:
+                book.duplicates += 1
+        if becomes != GONE:
+            if state != GONE:
+                _drop(book, known)
+            book.joined += becomes == JOINED
+            store.table[at] = book.entries
+            _add(store, id_hash, becomes, events.y[i], events.goal[i])
+            _expire(store)
+
+
+join_by_id = kernel(_join_by_id, callee_folders=("encode",))
+
+
+@kernel
+def join_by_delay(store: Store, events: Arrivals, plan: Plan) -> int:
+    """Hold each label back until `delay` more events have been predicted. Gives the number of steps."""
+    book, step = store.book[0], 0
+    for i in range(len(events.y)):
+        plan.step_of_event[i] = step
+        step += 1
+        if events.actions[i] == SKIP:
+            continue
+        book.clock += 1
+        plan.flags[step - 1] = PREDICT
+        if not math.isnan(events.y[i]):
+            plan.slots[step - 1] = _add(store, book.clock, WAITING, events.y[i], events.goal[i]).slot
+        if book.waiting and store.entries[book.oldest].time + store.delay <= book.clock:
+            due = store.entries[book.oldest]
+            plan.flags[step], plan.y[step], plan.goal[step], plan.slots[step] = (
+                LEARN,
+                due.y,
+                due.goal,
+                due.slot,
+            )
+            _drop(book, due)
+            book.oldest, book.joined, step = book.oldest + 1, book.joined + 1, step + 1
+    return step
+
+
+@kernel
+def assemble(plan: Plan, events: Rows, event: int, step: int, end: int, held: Rows, out: Rows) -> int:
+    """Write the rows of steps up to `end`, from their events or from those held. Stops early if out of room."""
+    while step < end:
+        slot = plan.slots[step]
+        source, i = (held, slot) if plan.flags[step] == LEARN else (events, event)
+        if out.starts[step] + source.starts[i + 1] - source.starts[i] > len(out.values):
+            break
+        copy_row(source, i, out, step)
+        out.y[step] = plan.goal[step]
+        if plan.flags[step] == PREDICT and slot >= 0:
+            copy_row(events, event, held, slot)
+        step += 1
+        event += event + 1 < len(plan.step_of_event) and plan.step_of_event[event + 1] == step
+    return step
