@@ -66,5 +66,6 @@ def test_the_manuals_commands_run(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert all((tmp_path / name).read_bytes().startswith(b"\x89PNG") for name in ("lasso.png", "wave.png"))
-    assert '"y_pred":4.2' in done.stdout
+    local = float(re.findall(r'"y_pred":([\d.]+)', done.stdout)[-1])
+    assert local == pytest.approx(3.25 + np.sin(1.5), abs=0.1)
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
