@@ -45,7 +45,5 @@ def demo(
     with open_daemon(
         given, [], stop, lambda model, _: DemoSource(model, seed, None if endless else count, pace)
     ) as daemon:
-        log.info(
-            "Made-up flat prices, paced for watching. Buyers come to want gardens, and mind distance less."
-        )
+        log.info("Made-up flat prices, paced for watching. Buyers' tastes drift as it runs.")
         daemon.run()

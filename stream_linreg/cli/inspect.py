@@ -1,6 +1,7 @@
 """`stream-linreg inspect`"""
 
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -26,17 +27,27 @@ def inspect(given: Given) -> None:
         **saved.engine.report(),
         "events_per_s": None,
         "checkpoint": saved.number,
-        "position": saved.checkpoint.position,
+        "position": _readable(saved.checkpoint.position),
         "settings": saved.checkpoint.state.meta["settings"],
         "checkpoints": [entry for kept in saved.folder.listing() if (entry := _describe(kept))],
     }
     if given.load(RunSettings).json:
-        sys.stdout.buffer.write(json_line(report).encode())
+        shown = json_line(report)
     else:
-        from stream_linreg.sinks.saved import print_saved
+        from stream_linreg.sinks.saved import draw_saved
 
-        print_saved(report, saved.engine.verdict(), sys.stdout)
-    sys.stdout.flush()
+        shown = draw_saved(report, saved.engine.verdict())
+    with suppress(BrokenPipeError):
+        sys.stdout.buffer.write(shown.encode())
+        sys.stdout.flush()
+
+
+def _readable(position: dict[str, Any]) -> dict[str, Any]:
+    from stream_linreg.sources.ledger import Mark
+
+    marks = map(Mark.decode, position.get("files", ()))
+    files = [{"events": mark.events, "bytes": mark.length} for mark in marks]
+    return position | {"files": files} if files else position
 
 
 def _describe(kept: "Kept") -> dict[str, Any] | None:

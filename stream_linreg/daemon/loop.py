@@ -85,6 +85,8 @@ class Daemon:
                 source.stop()
             if (batch := self._poll()) is not None:
                 self._process(batch)
+            if not self._saved_position and source.status().lag is not None:
+                self._commit_if_changed()  # at once, or after a crash --start latest would be a later offset
             self._refit_if_due()
             self._fire_timers()
         if not stopping:

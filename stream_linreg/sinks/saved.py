@@ -1,39 +1,55 @@
 """What `inspect` shows to people."""
 
-import json
-from typing import Any, TextIO
+import sys
+from typing import Any
 
+from rich.console import Group
 from rich.table import Table
 
 from stream_linreg import limits
 from stream_linreg.sinks.reports import Report
 from stream_linreg.sinks.table import counts, models_table, new_table, plain_console, r_squared, text
 
+_FILES_SHOWN = 10
 
-def print_saved(report: Report, verdict: str | None, stream: TextIO) -> None:
-    console = plain_console(stream)
+
+def draw_saved(report: Report, verdict: str | None) -> str:
+    """Text for stdout, in colour if that is a terminal."""
     target, best = report["settings"]["target"], report["best"]
-    console.print(
-        text(f"Checkpoint {report['checkpoint']}: predicts {target}; the best model is {best}", "bold")
+    position = _position(report["position"])
+    page = Group(
+        text(f"Checkpoint {report['checkpoint']}: predicts {target}; the best model is {best}", "bold"),
+        counts(report),
+        models_table(report, most=2 * limits.MAX_COLUMNS),
+        _pairs("field", "role", report["fields"]),
+        *([_pairs("input", "position", position)] if position else []),
+        _checkpoints(report["checkpoints"]),
+        *(text(f"warning: {warning}", "yellow") for warning in report["warnings"]),
+        text(verdict or ""),
     )
-    console.print(counts(report))
-    console.print(models_table(report, most=limits.MAX_COLUMNS))
-    console.print(_pairs("field", "role", report["fields"]))
-    if report["position"]:
-        console.print(_pairs("source", "position", report["position"]))
-    console.print(_checkpoints(report["checkpoints"]))
-    for warning in report["warnings"]:
-        console.print(text(f"warning: {warning}", "yellow"))
-    if verdict:
-        console.print(text(verdict))
+    console = plain_console(sys.stdout)
+    with console.capture() as captured:
+        console.print(page)
+    return captured.get()
 
 
-def _pairs(key_heading: str, value_heading: str, pairs: dict[str, Any]) -> Table:
+def _position(position: dict[str, Any]) -> dict[str, str]:
+    files = list(enumerate(position.get("files", ()), 1))
+    rows = {
+        f"file {number} of {len(files)}": f"{file['events']:,} events, {file['bytes']:,} bytes"
+        for number, file in files[-_FILES_SHOWN:]
+    }
+    for topic, saved in position.get("kafka", {}).items():
+        rows |= {f"{topic}:{number}": f"offset {offset}" for number, offset in saved["offsets"].items()}
+    return rows
+
+
+def _pairs(key_heading: str, value_heading: str, pairs: dict[str, str]) -> Table:
     table = new_table(key_heading, value_heading)
     for column in table.columns:
         column.overflow = "fold"
     for key, value in pairs.items():
-        table.add_row(text(key, "cyan"), text(value if isinstance(value, str) else json.dumps(value)))
+        table.add_row(text(key, "cyan"), text(value))
     return table
 
 

@@ -22,6 +22,7 @@ from stream_linreg.sinks.format import lines_ending_at
 LEVELS = 4096
 _BLOCK_VALUES = 1 << 14  # small enough that the allocator reuses a block's memory
 _PACE_SECONDS = 0.01  # the most of a paced stream that goes out at once
+_CATCH_UP_SECONDS = 0.25  # the most that is made up for after its reader stalls
 
 
 class Feature(NamedTuple):
@@ -99,7 +100,7 @@ class SyntheticStream:
         self.taken = 0
         self._recipe, self._count, self._rate = recipe, count, rate
         self._random = np.random.default_rng([seed, 1])
-        self._started: float | None = None
+        self._due: float | None = None  # when the next line is
         self._block = lines_ending_at(np.empty(0, np.uint8), np.empty(0, np.int64))
 
         shapes = [(feature.mean, feature.spread, feature.decimals) for feature in recipe.features]
@@ -133,12 +134,14 @@ class SyntheticStream:
         if self._count is not None:
             size = min(size, self._count - self.taken)
         if self._rate is not None:
-            self._started = self._started or time.monotonic()
-            wait = self._started + self.taken / self._rate - time.monotonic()
+            now = time.monotonic()
+            self._due = max(self._due or now, now - _CATCH_UP_SECONDS)
+            wait = self._due - now
             time.sleep(min(max(wait, 0), timeout))
             if wait > timeout:
                 return None
             size = min(size, math.ceil((_PACE_SECONDS - min(wait, 0)) * self._rate))
+            self._due += size / self._rate
         data, starts, ends = self._block
         self._block = Texts(data, starts[size:], ends[size:])
         self.taken += size

@@ -10,7 +10,8 @@ from tests.support.cli import cli, events, finish, snapshot
 @pytest.fixture(scope="module")
 def state(tmp_path_factory):
     folder = tmp_path_factory.mktemp("state")
-    cli("run", "--state", folder, input=events(3000))
+    (folder / "in").write_text(events(3000))
+    cli("run", "--state", folder, folder / "in")
     return folder
 
 
@@ -52,7 +53,7 @@ def test_predict_answers_on_an_open_pipe(state, spawn):
 
 def test_inspect_shows_the_model_roles_and_checkpoints(state):
     shown = cli("inspect", "--state", state).stdout
-    for expected in ("3,000 events", "intercept", "numeric", "saved (UTC)"):
+    for expected in ("3,000 events", "intercept", "numeric", "file 1 of 1", "saved (UTC)"):
         assert expected in shown
 
 
