@@ -122,7 +122,8 @@ def _column_of(tables: Tables, cells: Cells, c: int) -> tuple[int, int, Any]:
     level_hash = _level_hash(cells, c, index)
     column = np.int64(tables.level_slots[_find_slot(tables, level_hash)])
     if column != UNKNOWN:
-        proves = not field.proven and (field.repeats + 1) * REPEAT_SHARE >= field.texts
+        is_repeat = tables.columns[column].seen > 0
+        proves = is_repeat and not field.proven and (field.repeats + 1) * REPEAT_SHARE >= field.texts
         return int(column), NEW_PROOF if proves else NOTHING, level_hash
     trusted = (
         field.levels < TRIAL_LEVELS or field.repeats * REPEAT_SHARE >= field.texts or field.mode == FORCED

@@ -132,8 +132,8 @@ def read_mix(model: Model, mixed: Floats) -> float:
 
 
 @kernel
-def refresh_rates(model: Model, first_column: int) -> None:
+def refresh_rates(model: Model) -> None:
     options = model.options[0]
-    for term in model.terms[2 * first_column : 2 * options.width]:
+    for term in model.terms[: 2 * options.width]:
         scaler.refresh_slope(options, term)
     scaler.refresh_level(options, model.target[0])

@@ -10,7 +10,7 @@ from stream_linreg.jit import inline, subroutine
 from stream_linreg.learn import newton
 from stream_linreg.learn.cholesky import solve_in_place
 from stream_linreg.learn.layout import Model
-from stream_linreg.learn.rates import SPAN
+from stream_linreg.learn.rates import FLOOR, SPAN
 from stream_linreg.learn.scaler import refresh_level, refresh_slope
 from stream_linreg.learn.simd import (
     LANES,
@@ -24,15 +24,14 @@ from stream_linreg.learn.simd import (
     total,
     where_less,
 )
-import os
 
-X = lambda n, d: float(os.environ.get(n, d))
-MEMORY = X("MEM", 1000.0)  # events
+MEMORY = 1000.0  # events
 REWEIGH_EVERY = 32
 REVIEW_EVERY = 128
-RIDGE = X("RIDGE", 10.0)  # pull toward the best single lanes, in events
-CHANCE = X("CHANCE", 12.0)  # gain, in events' worth of loss, that luck may bring
-BEHIND = X("BEHIND", 2.0)  # a lane's loss over the mix's, at which it restarts from the mix
+RIDGE = 10.0  # pull toward the best single lanes, in events
+CHANCE = 12.0  # gain, in events' worth of loss, that luck may bring
+BURST = 4.0  # remembered loss over the latest, past which the memory is cut back
+BEHIND = 2.0  # a lane's loss over the mix's, at which it restarts from the mix
 
 
 @inline
@@ -104,11 +103,11 @@ def review(model: Model) -> None:
     store(head.block_loss, 0.0)
     head.block_mix_loss = 0.0
     # After a burst of huge errors, old losses would outweigh all that follows for a long time.
-    excess = _loss_of(head, weights) / head.judged / (X_BURST * mix_loss / REVIEW_EVERY)
+    excess = _loss_of(head, weights) / head.judged / (BURST * mix_loss / REVIEW_EVERY)
     if excess > 1:
         _discount(head, max(1.0 / excess, 1e-30))
 
-    losses = where_less(load(FLOOR), 1.0, losses, losses * X_FAST)
+    losses = where_less(load(FLOOR), 1.0, losses, 0.0)
     cutoff = BEHIND * mix_loss
     if -least(0.0 - losses) > cutoff:
         for term in model.terms[: 2 * options.width]:
@@ -121,9 +120,6 @@ def review(model: Model) -> None:
             newton.restart(model)
 
 
-X_BURST = X("BURST", 4)
-X_FAST = X("FAST", 0)
-from stream_linreg.learn.rates import FLOOR
 
 
 @subroutine

@@ -45,7 +45,7 @@ TERM = np.dtype(
         ("rescaled_at", np.int64),  # events learned when its scale last jumped
         ("is_number", np.int64),
         ("last", np.float64),  # value of the block being folded
-        ("padding", np.int64),  # to whole cache lines
+        ("by_newton", np.int64),  # its first lane moves by Newton steps alone
     ]
 )
 

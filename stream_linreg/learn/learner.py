@@ -91,11 +91,12 @@ class Learner:
         self.options["newton"] = (
             settings.alpha == "auto" and unconstrained and 0 < len(usual) <= at.NEWTON_COLUMNS
         )
+        self.model.terms["by_newton"][2 * usual] = self.options["newton"]
         if (kinds[known:] == USUAL).any():
             self.head["newton_age"] = self.head["newton_due"] = 0
         self.options["usual_count"] = len(usual)
         self.options["width"] = self.width = width
-        kernel.refresh_rates(self.model, known)
+        kernel.refresh_rates(self.model)
 
     def mix(self) -> LinearModel:
         mixed = np.empty((3, self.width))
@@ -152,7 +153,6 @@ class Learner:
             model.terms["pull"][: 2 * self.width] *= model.terms["scale"][: 2 * self.width]
             self.head["in_batch"], self.head["weights"] = 0, np.eye(LANES)[0]
             self.head["newton_age"] = self.head["newton_due"] = 0
-            kernel.refresh_rates(model, 0)
 
     def _reset_bands(self) -> None:
         """From the Gaussian model's interval, which the coverage achieved then corrects."""

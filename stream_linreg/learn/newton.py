@@ -15,7 +15,7 @@ from stream_linreg.learn.simd import LANES, load, splat, store
 
 EVERY_EVENT = 16_384  # past this age the moments take one event in eight, which is ample and cheap
 JUMP_EVERY = 2_048  # events, at most
-PRIOR = 1.0
+SETTLED = 64  # values after which a scale can tell what is wild
 
 
 @subroutine
@@ -43,8 +43,9 @@ def observe(model: Model, count: int, error: float) -> bool:
         while k < count - 1 and model.active[k] < index:
             k += 1
         value = model.inputs[k] if model.active[k] == index else term.mean
-        if abs(value - term.mean) > WILD * term.scale > 0:
-            value = term.mean
+        if abs(value - term.mean) > WILD * term.scale > 0 and term.count > SETTLED:
+            head.newton_age -= 1
+            return False
         if head.newton_age == 1:
             newton.origin[j], newton.prior[j] = value, term.theta[0]
         row[j] = value - newton.origin[j]
@@ -81,7 +82,7 @@ def jump(model: Model) -> None:
             matrix[j, k] = newton.moments[j, k] - sums[j] / n * sums[k]
     for j in range(size):
         peak = model.terms[2 * model.usual[j]].peak
-        prior = PRIOR * peak * peak + 1e-9 * newton.moments[j, j]
+        prior = peak * peak + 1e-9 * newton.moments[j, j]
         matrix[j, j] += prior
         matrix[size, j] += prior * newton.prior[j]
     solve_in_place(matrix, size, 1)

@@ -17,9 +17,8 @@ from stream_linreg.learn.simd import Record, Vector, lane, load, splat, store, t
 
 BLOCK = 128
 MEMORY = 10_000.0  # values
-import os
 
-PEAK_SCALES = float(os.environ.get("PK", 8))  # the scale is at least the peak over this
+PEAK_SCALES = 10.0  # the scale is at least the peak over this
 SURPRISE = 10.0  # scales from the mean at which a block ends early
 WILD = 1000.0  # scales from the mean at which a value is not believed, until it recurs
 TOO_WIDE = 10.0  # scale over a block's deviation at which evidence is gathered
@@ -40,6 +39,8 @@ def refresh_slope(options: Record, term: Record) -> None:
     else:
         rate, scale = splat(1.0), term.scale if options.standardize and term.is_number else 1.0
     store(term.rate, rate * (1.0 / (scale * scale) if scale > 1e-150 else 0.0))
+    if term.by_newton:
+        term.rate[0] = 0.0
     if options.l1 > 0 and abs(term.pull) <= options.l1:
         # The lasso's own condition for a zero. Held there, since noisy steps would never stay on it.
         store(term.rate, 0.0)
@@ -82,8 +83,8 @@ def observe(term: Record, value: float, linear: Vector, constant: Vector) -> boo
 
 
 @subroutine
-def fold(options: Record, term: Record, learned: int) -> tuple[float, bool]:
-    """End a block. Gives how far the centre moved, and whether the error dwarfs this input's spread."""
+def fold(options: Record, term: Record, learned: int) -> tuple[float, float, float]:
+    """End a block. Gives how far the centre moved, and the block's deviation and typical error."""
     sums = load(term.sums)
     n = lane(sums, at.COUNT)
     offset, mean_error = lane(sums, at.SUM_W) / n, lane(sums, at.SUM_E) / n
@@ -123,7 +124,7 @@ def fold(options: Record, term: Record, learned: int) -> tuple[float, bool]:
     store(term.sums, 0.0)
     moved = term.mean - term.centre if centred else 0.0
     term.centre = term.mean if centred else 0.0
-    return moved, n >= 8 and 0 < deviation * HOPELESS < math.sqrt(lane(sums, at.SUM_EE) / n)
+    return moved, deviation if n >= 8 else math.inf, math.sqrt(lane(sums, at.SUM_EE) / n)
 
 
 @inline

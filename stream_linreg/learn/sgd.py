@@ -10,6 +10,7 @@ from stream_linreg.learn import layout as at
 from stream_linreg.learn import newton, scaler
 from stream_linreg.learn.lanes import REVIEW_EVERY, REWEIGH_EVERY, judge, review, reweigh, start_over
 from stream_linreg.learn.layout import Model
+from stream_linreg.learn.rates import FADE
 from stream_linreg.learn.simd import (
     Record,
     Vector,
@@ -97,12 +98,17 @@ def _end_block(model: Model, index: int) -> None:
     if options.l1 > 0:
         scaler.track_pull(head, term)
     weight = term.weight
-    moved, _ = scaler.fold(options, term, head.learned)
+    moved, deviation, _ = scaler.fold(options, term, head.learned)
     if term.weight < weight:
         newton.restart(model)  # its moments hold what the scaler has just disowned
     # Moving the centre must not move any prediction.
     level = model.terms[index | 1] if model.kinds[index >> 1] == OCCASIONAL else model.target[0]
     store(level.theta, load(level.theta) + load(term.theta) * moved)
+    if options.alpha == 0 and options.intercept and term.is_number and deviation * scaler.TOO_WIDE < term.scale:
+        # While a feature lies still, nothing corrects the noise in its quick lanes' weights. So they fade.
+        faded = load(term.theta) * load(FADE)
+        store(term.theta, load(term.theta) - faded)
+        store(level.theta, load(level.theta) + faded * (term.last - term.centre))
     scaler.refresh_slope(options, term)
 
 
@@ -165,7 +171,11 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         if not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf):
             head.diverged = True
 
-    jump_due = options.newton and newton.is_sampled(model) and newton.observe(model, count, lane(errors, 0))
+    jump_due = False
+    if options.newton and newton.is_sampled(model):
+        # A huge error on an ordinary y is the lane's own fault, and must not enter its moments cut short.
+        ordinary = abs(y - target.mean) <= TEACHES * target.scale or target.count <= newton.SETTLED
+        jump_due = newton.observe(model, count, y - lane(lanes, 0) if ordinary else lane(errors, 0))
     step, level_step = errors * pace, errors * level_pace * load(target.rate)
     simple = options.alpha + options.l1 + options.l2 == 0 and options.batch_size == 1
     if not simple:
@@ -191,8 +201,8 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
     if jump_due and head.newton_age:
         newton.jump(model)
     if scaler.observe(target, y, linear, constant):
-        _, hopeless = scaler.fold(options, target, head.learned)
-        if hopeless and options.alpha == 0 and options.intercept:
+        _, deviation, error = scaler.fold(options, target, head.learned)
+        if 0 < deviation * scaler.HOPELESS < error and options.alpha == 0 and options.intercept:
             start_over(model, target.last)
         scaler.refresh_level(options, target)
     if options.alpha == 0 and (head.learned % REWEIGH_EVERY == 0 or head.learned < REWEIGH_EVERY):
