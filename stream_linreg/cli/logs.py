@@ -43,11 +43,18 @@ def log_as_json(wanted: bool) -> None:
 
 @cache
 def _say_compiling() -> None:
-    log.info("Compiling kernels for this machine; later runs will start at once.")
+    log.info("Compiling kernels for this machine; they are cached for later runs.")
 
 
 def announce_compiling() -> None:
     """Say once why this start is slow, if it turns out to be. Imports numba."""
-    from stream_linreg.jit.cache import compile_listeners
+    from numba.core import event
 
-    compile_listeners.append(_say_compiling)
+    class Announcer(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            _say_compiling()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())

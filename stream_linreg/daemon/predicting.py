@@ -32,7 +32,8 @@ class _RequiredFields:
     def complaint(self) -> str:
         return (
             f"the input lacks {list_fields(self.lacking)}, which the model always had. Fields seen: "
-            f"{list_fields(self._seen)}. If it has a new name, pass --rename {self.lacking[0]}=NEW"
+            f"{list_fields(self._seen)}. If it has a new name, pass --rename {self.lacking[0]}=NEW; "
+            "for CSV with no header, name the cells with --columns"
         )
 
 

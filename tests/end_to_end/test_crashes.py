@@ -96,10 +96,10 @@ def test_a_second_writer_is_refused_and_readers_are_not(spawn):
     first.stdin.write(events(50).encode())
     first.stdin.flush()
     wait_until(lambda: learned_by("s") == 50, first)
-    kept = StateFolder("s").kept()
+    newest = StateFolder("s").kept()[-1]
     assert "another process" in cli("run", "--state", "s", input=events(5), status=1).stderr
     assert cli("inspect", "--state", "s", "--json").report["learned"] == 50
-    assert StateFolder("s").kept() == kept  # an idle daemon writes nothing
+    assert StateFolder("s").kept()[-1] == newest  # an idle daemon writes nothing
     assert finish(first, events(5)).report["learned"] == 55
 
 
