@@ -21,6 +21,8 @@ from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from filelock import FileLock
 
+from tests.support.topics import wait_for
+
 POM = Path(__file__).with_name("kafka-pom.xml")
 IMAGE = "apache/kafka:4.3.2"
 CLUSTER_ID = "c3RyZWFtLWxpbnJlZy10ZQ"
@@ -184,17 +186,16 @@ class Broker:
     def create_topic(self, name, partitions=1, config=None):
         """Returns once every partition has a leader that answers."""
         self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
-        for _ in range(200):
-            with suppress(KafkaException):
-                self.end_offsets(name, partitions)
-                return name
-            time.sleep(0.02)
-        raise RuntimeError(f"the topic {name} got no leader")
+        wait_for(lambda: self._is_led(name, partitions))
+        return name
 
-    def end_offsets(self, name, partitions=1):
+    def _is_led(self, name, partitions):
+        # Metadata first: asking for the offsets of a topic not yet there can keep failing.
+        topic = self.admin.list_topics(timeout=10).topics.get(name)
+        if topic is None or sum(one.leader >= 0 for one in topic.partitions.values()) < partitions:
+            return False
         asked = {TopicPartition(name, number): OffsetSpec.latest() for number in range(partitions)}
-        answers = self.admin.list_offsets(asked)
-        return [answers[partition].result().offset for partition in asked]
+        return not any(answer.exception() for answer in self.admin.list_offsets(asked).values())
 
     def _properties(self):
         def listeners(host):
