@@ -72,6 +72,8 @@ async def _read_frames(transport: Any) -> None:
                 buffer = memoryview(bytearray(size + size // 4))
             frame = await receive(size)
             connection.data_received(_Frame(frame) if size > _SMALL_FRAME_BYTES else io.BytesIO(frame))
+            if connection.initializing:  # let a refusal be read before the hang-up that follows it
+                await transport._net.sleep(0)
     except errors.KafkaProtocolError as error:
         transport.abort(error)
     except OSError as error:

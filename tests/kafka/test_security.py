@@ -55,11 +55,12 @@ def test_mutual_tls(broker, filled, mutual):
 
 
 @pytest.mark.parametrize("mechanism", ["plain", "scram-sha-512"])
-def test_refused_credentials(broker, filled, sasl, mechanism, monkeypatch):
+def test_refused_credentials(broker, filled, sasl, mechanism, monkeypatch, caplog):
     monkeypatch.setenv(PASSWORD_VARIABLE, "wrong-secret")
     with pytest.raises(StreamLinregError, match=f"refused the credentials of {USER}") as caught:
         read_all(broker, filled, **sasl | {"kafka_sasl": mechanism})
     assert "wrong-secret" not in str(caught.value)
+    assert "waiting to read" not in caplog.text
 
 
 @pytest.mark.parametrize(
