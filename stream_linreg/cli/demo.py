@@ -9,6 +9,7 @@ import typer
 from stream_linreg.cli.generate import Seed
 from stream_linreg.cli.logs import announce_compiling
 from stream_linreg.cli.options import pick, with_settings
+from stream_linreg.config.http import HttpSettings
 from stream_linreg.config.loader import Given
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.config.run import RunSettings
@@ -16,6 +17,7 @@ from stream_linreg.daemon.signals import Stop
 
 log = logging.getLogger("stream_linreg")
 
+_EVENTS = 60_000
 _BRISK_RATE = 20_000  # well within river's speed
 _ENDLESS_RATE = 1_000
 _REDRAW_SECONDS = 0.1
@@ -25,10 +27,14 @@ _REDRAW_SECONDS = 0.1
 @with_settings(
     pick(RunSettings, "report_every", "json", "log_json"),
     pick(ModelSettings, "alpha", "batch_size", "model", "window", "refit_every", "rolling", "baseline"),
+    HttpSettings,
 )
 def demo(
     given: Given,
-    count: Annotated[int, typer.Option("-n", "--events", min=1, metavar="N", help="Events.")] = 60_000,
+    count: Annotated[
+        int | None,
+        typer.Option("-n", "--events", min=1, metavar="N", help=f"Events ({_EVENTS}; no end with --http)."),
+    ] = None,
     endless: Annotated[bool, typer.Option("--endless", help="Go on slowly until stopped.")] = False,
     rate: Annotated[float | None, typer.Option(min=0.001, metavar="X", help="Events a second.")] = None,
     seed: Seed = 0,
@@ -37,13 +43,15 @@ def demo(
     stop = Stop().on_signals()
     announce_compiling()
     from stream_linreg.daemon.assemble import open_daemon
+    from stream_linreg.serve import served
     from stream_linreg.synthetic.demo import SETTINGS, DemoSource
 
     drawn = sys.stdout.isatty() and not given.values.get("json")
     given = Given({**SETTINGS, "report_every": _REDRAW_SECONDS if drawn else 1.0, **given.values})
+    endless = endless or (count is None and given.load(HttpSettings).http is not None)
+    count = None if endless else count or _EVENTS
     pace = rate or (_ENDLESS_RATE if endless else _BRISK_RATE)
-    with open_daemon(
-        given, [], stop, lambda model, _: DemoSource(model, seed, None if endless else count, pace)
-    ) as daemon:
+    opening = open_daemon(given, [], stop, lambda model, _: DemoSource(model, seed, count, pace))
+    with served(given, opening) as daemon:
         log.info("Made-up flat prices, paced for watching. Buyers' tastes drift as it runs.")
         daemon.run()

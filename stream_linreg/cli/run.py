@@ -5,6 +5,7 @@ import sys
 
 from stream_linreg.cli.logs import announce_compiling
 from stream_linreg.cli.options import Files, with_settings
+from stream_linreg.config.http import HttpSettings
 from stream_linreg.config.input import InputSettings
 from stream_linreg.config.kafka import KafkaSettings
 from stream_linreg.config.loader import Given
@@ -15,14 +16,15 @@ from stream_linreg.daemon.signals import Stop
 log = logging.getLogger("stream_linreg")
 
 
-@with_settings(RunSettings, ModelSettings, InputSettings, KafkaSettings)
+@with_settings(RunSettings, ModelSettings, InputSettings, KafkaSettings, HttpSettings)
 def run(given: Given, files: Files = None) -> None:
     """Learn from files, stdin or Kafka, predicting each event before it is learned."""
     stop = Stop().on_signals()
     announce_compiling()
     from stream_linreg.daemon.assemble import open_daemon
+    from stream_linreg.serve import served
 
-    with open_daemon(given, files or [], stop) as daemon:
+    with served(given, open_daemon(given, files or [], stop)) as daemon:
         if not files and not given.values.get("topic") and sys.stdin.isatty():
             log.info('Type events such as {"area": 104, "y": 399.9}, one a line. Ctrl-D ends the input.')
         daemon.run()

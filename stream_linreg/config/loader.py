@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from stream_linreg.config.fields import PREFIX, Setting, all_groups, settings_of
-from stream_linreg.config.kafka import SECRET_VARIABLES
+from stream_linreg.config.http import TOKEN_VARIABLE
+from stream_linreg.config.kafka import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE
 from stream_linreg.errors import SettingsError
 
 S = TypeVar("S", bound=msgspec.Struct)
 
 CONFIG_VARIABLE = PREFIX + "CONFIG"
+SECRET_VARIABLES = (PASSWORD_VARIABLE, KEY_PASSWORD_VARIABLE, TOKEN_VARIABLE)
 
 # Kubernetes and Docker give these to every container that can see a service named stream-linreg[-*].
 _SERVICE_LINK = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)")
@@ -90,7 +92,7 @@ def _flag_only(setting: Setting) -> str:
 def _require_known(name: str, known: Iterable[str], complaint: str, value: Any) -> None:
     if name in known:
         return
-    if "password" in name.lower():
+    if re.search("password|token$", name.lower()):
         raise SettingsError(f"{complaint}; secrets go in {' or '.join(SECRET_VARIABLES)}, or a file")
     bare = {candidate.removeprefix(PREFIX): candidate for candidate in known}
     close = difflib.get_close_matches(name.removeprefix(PREFIX), bare, n=1)

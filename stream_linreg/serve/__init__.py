@@ -1,0 +1,27 @@
+"""`--http`: a server on a thread of its own, which reads only what the daemon's loop has published."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from stream_linreg.config.http import HttpSettings
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.loader import Given
+from stream_linreg.daemon.loop import Daemon
+
+
+@contextmanager
+def served(given: Given, opening: AbstractContextManager[Daemon]) -> Iterator[Daemon]:
+    """The daemon that `opening` gives, behind a server if --http asks for one."""
+    settings = given.load(HttpSettings)
+    with ExitStack() as stack:
+        if settings.http is None:
+            yield stack.enter_context(opening)
+            return
+        from stream_linreg.serve.listener import listen
+        from stream_linreg.serve.server import serving
+
+        # The port comes first, so that a run which cannot have it reads no input and changes no file.
+        listener = stack.enter_context(listen(settings.http, settings.http_token_file))
+        daemon = stack.enter_context(opening)
+        stack.enter_context(serving(listener, daemon, given.load(InputSettings)))
+        yield daemon

@@ -1,0 +1,82 @@
+"""A request's JSON to its predictions, by the decoder, predictor and formatter that `predict` uses."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stream_linreg.arrays import PADDING, Block, Bytes, Texts
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.daemon.usable import list_fields
+from stream_linreg.decode import Decoder
+from stream_linreg.decode.framing import SKIM_STATE, find_objects
+from stream_linreg.engine.predictor import Predictor
+from stream_linreg.errors import InputError
+from stream_linreg.sinks.format import content, format_predictions
+from stream_linreg.sources.contract import Batch, Places
+
+# Events in one request. Tiny ones would otherwise make an answer thirty times the body's size.
+MAX_REQUEST_EVENTS = 100_000
+
+
+class Answerer:
+    """For one thread."""
+
+    def __init__(self, model: ModelSettings, input: InputSettings) -> None:
+        self._settings = model, InputSettings(decimal=input.decimal)  # JSON, whatever the stream is
+        self._decoder = Decoder(*self._settings)
+
+    def answer(self, body: bytes, predictor: Predictor) -> bytes:
+        """An object for an event, or an array for an array. Raises InputError if any event is unusable."""
+        body = body.strip()
+        data = np.frombuffer(bytearray(body + bytes(PADDING)), np.uint8)
+        is_array = body.startswith(b"[")
+        records = _elements(body, data) if is_array else _whole(body, data)
+        if not len(records.starts):
+            return b"[]\n"
+        block = self._decoder.decode(records)
+        outcome = predictor.predict(block)
+        if len(failed := np.flatnonzero(np.isnan(outcome.y_pred))):
+            reason = outcome.rejects.get(int(failed[0]), "the prediction overflows")
+            raise InputError(f"event {failed[0] + 1}: {reason}" if is_array else reason)
+        self._require_fields(predictor, block, records)
+        batch = Batch(block, Places(np.arange(1, len(block) + 1)), "http")
+        lines = content(format_predictions(batch, outcome)[0]).tobytes()
+        objects = lines.replace(b"}\n", b',"model":"%s"},' % predictor.name.encode())[:-1]
+        return b"[%s]\n" % objects if is_array else objects + b"\n"
+
+    def _require_fields(self, predictor: Predictor, block: Block, records: Texts) -> None:
+        # A decoder's names include those of earlier requests, so go by the cells.
+        used = np.flatnonzero(np.bincount(np.maximum(block.keys, ~block.keys)[: block.starts[-1]]))
+        own = replace(block, names=tuple(block.names[key] for key in used.tolist()))
+        if set(predictor.encoder.field_names(own)).issuperset(predictor.required):
+            return
+        # A field that is null has no cell, and still counts.
+        names = set(predictor.encoder.field_names(Decoder(*self._settings).decode(records)))
+        if lacking := [name for name in predictor.required if name not in names]:
+            raise InputError(
+                f"the request lacks {list_fields(lacking)}, which the model always had. "
+                "For a value that is missing, send null"
+            )
+
+
+def _whole(body: bytes, data: Bytes) -> Texts:
+    if not body:
+        raise InputError("the body is empty: send an event as a JSON object, or an array of them")
+    if b"}\n{" in body:
+        raise InputError("the body holds several events: send them as a JSON array")
+    return Texts(data, np.array([0]), np.array([len(body)]))
+
+
+def _elements(body: bytes, data: Bytes) -> Texts:
+    room = min(len(body), MAX_REQUEST_EVENTS) + 2
+    starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
+    count = find_objects(data, 0, len(body), starts, ends, np.zeros(SKIM_STATE, np.int64))
+    if count > MAX_REQUEST_EVENTS:
+        raise InputError(f"a request may hold at most {MAX_REQUEST_EVENTS:,} events")
+    starts, ends = starts[:count], ends[:count]
+    gaps = zip([1, *ends.tolist()], [*starts.tolist(), len(body)], strict=True)
+    for number, (first, end) in enumerate(gaps):
+        if body[first:end].strip() != (b"]" if number == count else b"," if number else b""):
+            raise InputError(f"broken JSON, or not an array of objects, after {number:,} events")
+    return Texts(data, starts, ends)

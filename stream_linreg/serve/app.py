@@ -1,0 +1,100 @@
+"""The routes."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from pathlib import Path
+
+from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from stream_linreg.engine.predictor import Predictor
+from stream_linreg.serve.answers import Answerer
+from stream_linreg.serve.health import judge
+from stream_linreg.serve.metrics import registry_of
+from stream_linreg.serve.predicting import PredictEndpoint
+from stream_linreg.serve.responses import as_json, refusal, respond
+from stream_linreg.serve.snapshot import Snapshot
+
+PAGE = Path(__file__).with_name("page")
+_MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
+
+def build_app(
+    latest: Callable[[], Snapshot],
+    answerer: Callable[[], Answerer],
+    one_thread: Executor,
+    about: dict[str, object],
+) -> Starlette:
+    """`about` is what the page says of the run, and never changes."""
+    registry, run = registry_of(latest), str(time.time_ns())
+
+    def predictor() -> Predictor:
+        if (found := latest().predictor) is None:
+            raise HTTPException(503, "the model has learned no event yet", {"Retry-After": "1"})
+        return found
+
+    async def model(request: Request) -> Response:
+        return as_json(predictor().describe())
+
+    async def report(request: Request) -> Response:
+        return as_json(latest().report())
+
+    async def health(request: Request) -> Response:
+        now = judge(latest().pulse, time.monotonic())
+        passes = now.live if request.scope["path"] == "/healthz" else now.ready
+        return as_json({"status": now.status, "detail": now.detail}, 200 if passes else 503)
+
+    async def metrics(request: Request) -> Response:
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return respond(encode(registry), media_type)
+
+    async def live(request: Request) -> Response:
+        """All that the page shows, with only the points of history that it does not have."""
+        snapshot, (their_run, _, after) = latest(), request.query_params.get("after", "").partition("-")
+        history = snapshot.history
+        if history and their_run == run and after.isdecimal() and len(after) < 20:
+            history = history[max(int(after) + 1 - history[0].number, 0) :]
+        return as_json(
+            {
+                "run": run,
+                "about": about,
+                "health": judge(snapshot.pulse, time.monotonic())._asdict(),
+                "serving": snapshot.predictor.name if snapshot.predictor else None,
+                "report": snapshot.report(),
+                "history": [point._asdict() for point in history],
+                "rejects": snapshot.rejects,
+            }
+        )
+
+    routes = [
+        Route("/predict", PredictEndpoint(predictor, answerer, one_thread).post, methods=["POST"]),
+        Route("/model", model),
+        Route("/report", report),
+        Route("/healthz", health),
+        Route("/readyz", health),
+        Route("/metrics", metrics),
+        Route("/live", live),
+        *(_file_route(path) for path in sorted(PAGE.rglob("*")) if path.suffix in _MEDIA_TYPES),
+    ]
+    app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse})
+    app.router.redirect_slashes = False
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return refusal(error.status_code, error.detail, error.headers)
+
+
+def _file_route(path: Path) -> Route:
+    content = path.read_bytes()
+
+    async def send(request: Request) -> Response:
+        return respond(content, _MEDIA_TYPES[path.suffix])
+
+    return Route("/" + path.relative_to(PAGE).as_posix().removesuffix("index.html"), send)

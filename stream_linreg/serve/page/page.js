@@ -1,0 +1,159 @@
+// Asks for /live once a second while the page is in view, and shows the answer.
+
+import { r2Chart, trendChart } from "./charts.js";
+import { age, coloured, count, element, figure, score, short } from "./format.js";
+
+const POLL_MS = 1000;
+const PATIENCE_MS = 10000;
+const KEPT_POINTS = 3600;
+const SHOWN_COEFFICIENTS = 100;
+
+const part = (id) => document.getElementById(id);
+const row = (tag, cells) => element("tr", cells.map((cell) => (cell.tagName === "TD" ? cell : element(tag, cell))));
+const modelName = (name) => coloured(element("span", name, "model"), name);
+
+const trends = [
+  trendChart(part("alpha-chart"), "alpha", (tick) => figure(tick, 3)),
+  trendChart(part("rate-chart"), "rate", short),
+  trendChart(part("lag-chart"), "lag", short),
+];
+let drawR2 = null;
+let charted = "";
+let latest = null;
+let history = [];
+
+// Leaves a part alone while its content is the same, so that its text can be selected.
+function fill(id, children) {
+  const box = part(id);
+  const same = box.childNodes.length === children.length && children.every((child, i) => child.isEqualNode(box.childNodes[i]));
+  if (!same) box.replaceChildren(...children);
+}
+
+function showStatus(text, tone) {
+  Object.assign(part("status"), { textContent: text, className: tone });
+}
+
+function showHeader({ about, health, serving }) {
+  const notes = [`predicting ${about.target}`, serving && `serving ${serving}`, about.frozen && "frozen: learns nothing"];
+  part("about").textContent = notes.filter(Boolean).join(" · ");
+  if (!health.ready) showStatus(`${health.status}: ${health.detail}`, "bad");
+  else if (health.status === "idle") showStatus("idle", "");
+  else showStatus(about.frozen ? "predicting" : health.status, "good");
+}
+
+function showCounts(report) {
+  const tiles = [
+    ["Events", count(report.events)],
+    ["Learned", count(report.learned)],
+    ["Unlabelled", count(report.unlabelled)],
+    ["Rejected", count(report.rejected)],
+    ["Drifts", count(report.drifts)],
+    ["Wild", count(report.wild)],
+  ];
+  if (report.checkpoint_age_s != null) tiles.push(["Checkpoint", age(report.checkpoint_age_s)]);
+  fill("counts", tiles.map(([name, value]) => element("div", [element("dt", name), element("dd", value)])));
+  fill("warnings", report.warnings.map((warning) => element("li", warning)));
+  part("warnings").hidden = !report.warnings.length;
+  const labels = Object.entries(report.labels ?? {}).map(([name, value]) => `${count(value)} ${name}`);
+  Object.assign(part("labels"), { textContent: `Late labels: ${labels.join(", ")}.`, hidden: !labels.length });
+}
+
+function showModels(models) {
+  const rows = Object.entries(models).map(([name, model]) =>
+    row("td", [modelName(name), score(model.r2), score(model.r2_frozen), figure(model.rmse), figure(model.mae)]),
+  );
+  fill("models", [row("th", ["", "R²", "Saved R²", "RMSE", "MAE"]), ...rows]);
+}
+
+function showCharts({ report, about }) {
+  const names = Object.keys(report.models).filter((name) => name !== "last_y");
+  if (names.join() !== charted) {
+    part("r2-chart").replaceChildren();
+    drawR2 = r2Chart(part("r2-chart"), names);
+    charted = names.join();
+  }
+  const floor = drawR2(history);
+  const clipped = floor == null ? "" : `; anything below ${figure(floor)} is drawn at ${figure(floor)}`;
+  part("r2-note").textContent = `over the last ${count(about.rolling)} events${clipped}`;
+  part("alpha").textContent = figure(report.alpha, 3);
+  part("rate").textContent = count(report.events_per_s);
+  part("lag").textContent = count(report.lag);
+  part("lag-card").hidden = report.lag == null;
+  trends.forEach((draw) => draw(history));
+}
+
+function bar(model, value, largest) {
+  const made = coloured(element("div"), model);
+  const half = (50 * Math.abs(value ?? 0)) / (largest || 1);
+  made.style.width = `${half}%`;
+  made.style.marginLeft = `${value < 0 ? 50 - half : 50}%`;
+  return made;
+}
+
+function showCoefficients(models) {
+  const fits = Object.entries(models)
+    .filter(([, model]) => model.coef)
+    .map(([name, model]) => ({ name, intercept: model.intercept, coef: new Map(Object.entries(model.coef)) }));
+  const size = (name) => Math.max(...fits.map((fit) => Math.abs(fit.coef.get(name) ?? 0)));
+  const all = [...new Set(fits.flatMap((fit) => [...fit.coef.keys()]))];
+  const wanted = part("filter").value.toLowerCase();
+  const matching = all.filter((name) => name.toLowerCase().includes(wanted));
+  const many = matching.length > SHOWN_COEFFICIENTS;
+  const shown = many ? matching.sort((a, b) => size(b) - size(a)).slice(0, SHOWN_COEFFICIENTS) : matching;
+  const largest = Math.max(...shown.map(size));
+  const rows = shown.map((name) => {
+    const bars = fits.map((fit) => bar(fit.name, fit.coef.get(name), largest));
+    const label = Object.assign(element("td", element("bdi", name)), { title: name });
+    return row("td", [label, ...fits.map((fit) => figure(fit.coef.get(name))), element("td", bars, "bars")]);
+  });
+  fill("coefficients", [
+    row("th", ["", ...fits.map((fit) => modelName(fit.name)), ""]),
+    row("td", [element("i", "intercept"), ...fits.map((fit) => figure(fit.intercept)), ""]),
+    ...rows,
+  ]);
+  const share = many ? `the ${SHOWN_COEFFICIENTS} largest of ${count(matching.length)}, ` : "";
+  part("coef-note").textContent = `${share}in the input's units`;
+}
+
+function showRejects(rejects) {
+  const items = rejects.map(({ time, at, reason, original }) => {
+    const place = `at ${at}, ${new Date(time * 1000).toLocaleTimeString("en-GB")}`;
+    return element("li", [element("small", place), reason, element("code", original)]);
+  });
+  fill("rejects", items);
+  part("rejects-note").textContent = items.length ? "" : "none since this run began";
+}
+
+async function ask() {
+  // Built from its parts, since fetch refuses an address that inherits a user name.
+  const address = new URL("live", location.origin + location.pathname);
+  if (history.length) address.searchParams.set("after", `${latest.run}-${history.at(-1).number}`);
+  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  return response.json();
+}
+
+async function refresh() {
+  const answer = await ask().catch(() => null);
+  document.body.classList.toggle("stale", !answer);
+  if (!answer) return showStatus("no answer from the server", "bad");
+  history = [...(answer.run === latest?.run ? history : []), ...answer.history].slice(-KEPT_POINTS);
+  latest = answer;
+  showHeader(answer);
+  showCounts(answer.report);
+  showModels(answer.report.models);
+  showCharts(answer);
+  showCoefficients(answer.report.models);
+  showRejects(answer.rejects);
+}
+
+async function poll() {
+  try {
+    if (!document.hidden) await refresh();
+  } finally {
+    setTimeout(poll, POLL_MS);
+  }
+}
+
+part("filter").addEventListener("input", () => latest && showCoefficients(latest.report.models));
+poll();
