@@ -1,0 +1,181 @@
+"""Runs blocks through an engine, with little overhead when they are small."""
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+from numba import types
+
+from stream_linreg import limits
+from stream_linreg.arrays import Block, Floats, Rows
+from stream_linreg.config.model import Serve
+from stream_linreg.engine import Engine
+from stream_linreg.errors import DivergedError, InputError
+from stream_linreg.estimators.held import Held, entry_point
+from stream_linreg.estimators.kernels import EVENTS, LEARNED, REFUSED, Parts, chain
+from stream_linreg.estimators.process import one_blas_thread, uninterrupted
+from stream_linreg.estimators.values import NO_TEXT
+from stream_linreg.learn.layout import Steps
+from stream_linreg.learn.simd import LANES
+
+# In a block of more cells than this, the overhead of `Engine.process` no longer shows.
+CHAINED_CELLS = 32_768
+
+
+class UnusableRowError(InputError):
+    """A block has an event that the command line would reject."""
+
+    row = 0
+
+
+def refuse(rejects: dict[int, str]) -> None:
+    if rejects:
+        error = UnusableRowError(rejects[min(rejects)])
+        error.row = min(rejects)
+        raise error
+
+
+def _dense_block(names: tuple[str, ...], numbers: Floats) -> Block:
+    starts, keys = np.array([0, len(names)], np.int64), np.arange(len(names), dtype=np.int32)
+    return Block(names, starts, keys, numbers[1:], NO_TEXT, numbers[:1])
+
+
+class Runner:
+    """Not for two threads at once.
+
+    The quickest way in is one event of plain numbers: after `lay_out`, `pack` its target and values into
+    `numbers`, call `chain(parts, row, learn)`, and if that gives 1 read `predictions[0]`.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.chains = not (engine.river or engine.waiting)  # whether learning may go round `Engine.process`
+        self._counts = np.zeros(2, np.int64)
+        self._count_of = memoryview(self._counts)
+        self._allocate(1, limits.MAX_COLUMNS)
+        self._parts = Held(self._current_parts())
+        self._dense = _dense_block((), np.zeros(1))
+        self._row, self._cells = (Held(engine.encoder.cells(self._dense)) for _ in range(2))
+        self.parts, self.row = self._parts.address, self._row.address
+        self.chain = entry_point(chain, self._parts.type, self._row.type, types.int64)
+        self.keys: tuple[object, ...] | None = None
+
+    @property
+    def engine(self) -> Engine:
+        """With its counts brought up to date. To change what it has learned, go through this runner."""
+        self._settle()
+        self._parts.put(self._current_parts())
+        return self._engine
+
+    @property
+    def fields(self) -> dict[str, int]:
+        return self._engine.vocabulary.field_index
+
+    @property
+    def has_learned(self) -> bool:
+        return self._engine.refits.window.end > 0
+
+    def lay_out(self, keys: tuple[object, ...], names: tuple[str, ...]) -> bool:
+        """False if the engine has yet to hear of a name that its settings leave out."""
+        engine = self._engine
+        if (engine.settings.features or engine.settings.ignore) and not engine.roles.excluded.issuperset(
+            filter(engine.vocabulary.excludes, names)
+        ):
+            return False
+        numbers = np.zeros(1 + len(names))
+        self.keys, self.numbers = None, memoryview(numbers)
+        self.pack = struct.Struct(f"{len(numbers)}d").pack_into
+        self._dense = _dense_block(names, numbers)
+        self._row.put(self._engine.encoder.cells(self._dense))
+        self.keys = keys
+        return True
+
+    def check(self, block: Block) -> None:
+        refuse(self._engine.encoder.screen(block, grow=False).rejects)
+
+    def predict(self, block: Block) -> Floats:
+        self._chain(block, learn=False)
+        return self._steps.out[0, : len(block)].copy()
+
+    def learn(self, block: Block, serve: Serve = "sgd", check: bool = True) -> Floats:
+        """Without `check`, a block that is refused may have been learned in part."""
+        if not self.chains or serve != "sgd" or len(block.values) > CHAINED_CELLS:
+            if check:
+                self.check(block)
+            return self._process(block, serve)
+        done = self._chain(block, learn=True)
+        predictions = self._steps.out[0, :done].copy()
+        if self._engine.learner.head["diverged"]:
+            raise DivergedError(
+                f"SGD diverged with alpha={self._engine.settings.alpha}: lower it, or use 'auto'"
+            )
+        if done == len(block):
+            self._engine.roles.note(block)
+            return predictions
+        rest = replace(block, starts=block.starts[done:], y=block.y[done:])
+        return np.concatenate((predictions, self._process(rest, serve)))
+
+    def _chain(self, block: Block, learn: bool) -> int:
+        refuse(block.rejects)
+        size = len(block)
+        cells = len(block.values) + size * len(self._engine.vocabulary.tables.products)
+        if size > len(self._actions) or cells > len(self._rows.values):
+            self._settle()
+            self._allocate(max(size, len(self._actions)), max(cells * 5 // 4, len(self._rows.values)))
+            self._parts.put(self._current_parts())
+        self._cells.put(self._engine.encoder.cells(block))
+        done: int = self.chain(self.parts, self._cells.address, learn)
+        if done == REFUSED:
+            self.check(block)
+        return done
+
+    def _process(self, block: Block, serve: Serve) -> Floats:
+        engine, known = self._engine, len(self.fields)
+        with uninterrupted():
+            self._settle()
+            try:
+                with one_blas_thread(engine.learned + 2 * len(block) >= engine.refits.next_stop):
+                    outcome = engine.process(block, serve)
+            finally:
+                self._parts.put(self._current_parts())
+                if len(self.fields) != known:
+                    self.keys = None
+        refuse(outcome.rejects)
+        return outcome.y_pred
+
+    def _settle(self) -> None:
+        """The held parts must be renewed after this."""
+        engine, events, learned = self._engine, self._count_of[EVENTS], self._count_of[LEARNED]
+        engine.events += events
+        engine.unlabelled += events - learned
+        engine.refits.window.filled += learned
+        self._counts[:] = 0
+
+    def _allocate(self, size: int, cells: int) -> None:
+        self._rows = Rows(
+            np.zeros(size + 1, np.int64), np.empty(cells, np.int32), np.empty(cells), np.empty(size)
+        )
+        flags, self._actions, self._faults = np.empty((3, size), np.uint8)
+        no_slots, no_memos, no_river = np.empty(0, np.int64), np.empty((0, LANES)), np.empty(0)
+        self._steps = Steps(flags, np.empty(size), no_slots, no_memos, no_river, np.empty((1, size)))
+        self.predictions = memoryview(self._steps.out[0])
+
+    def _current_parts(self) -> Parts:
+        engine = self._engine
+        encoder, window = engine.encoder, engine.refits.window
+        return Parts(
+            tables=engine.vocabulary.tables,
+            scratch=encoder.scratch,
+            hashes=encoder.hashes,
+            model=engine.learner.model,
+            window=window.open,
+            filled=window.filled,
+            until_stop=engine.refits.next_stop - window.end,
+            largest=encoder.largest,
+            log_target=int(engine.settings.log_target),
+            counts=self._counts,
+            rows=self._rows,
+            steps=self._steps,
+            actions=self._actions,
+            faults=self._faults,
+        )

@@ -1,0 +1,111 @@
+"""The streaming model as a scikit-learn regressor. Needs `pip install stream-linreg[sklearn]`."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from stream_linreg.arrays import Floats
+from stream_linreg.config.model import ModelSettings, Serve
+from stream_linreg.engine.schedule import plan
+from stream_linreg.estimators.online import OnlineRegressor
+from stream_linreg.estimators.values import numbered_names
+
+_NUMBERS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Linear regression with `partial_fit`, on unscaled features in which NaN is missing.
+
+    By default it predicts with the refit, a cross-validated ridge, since one pass of SGD over a small or
+    sorted data set is a poor model of all of it. `serve="sgd"` follows a drifting stream instead. The other
+    parameters are those of `OnlineRegressor`, and `model_` is that object.
+
+    >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 5]], [0, 3, 3, 6, 4]
+    >>> fitted = Regressor(model="ols").fit(X, y)
+    >>> fitted.coef_.round(6), round(fitted.intercept_, 6)
+    (array([ 2., -1.]), 1.0)
+    """
+
+    def __init__(
+        self,
+        *,
+        serve: Serve = "refit",
+        model: str = "ridge",
+        penalty: float | Literal["auto"] = "auto",
+        l1_ratio: float = 0.5,
+        folds: int = 5,
+        window: int | None = None,
+        intercept: bool = True,
+        alpha: float | Literal["auto"] = "auto",
+        power: float = 0.25,
+        alpha_min: float = 0.0,
+        batch_size: int = 1,
+        loss: str = "squared",
+        l1: float = 0.0,
+        l2: float = 0.0,
+    ) -> None:
+        self.serve = serve
+        self.model = model
+        self.penalty = penalty
+        self.l1_ratio = l1_ratio
+        self.folds = folds
+        self.window = window
+        self.intercept = intercept
+        self.alpha = alpha
+        self.power = power
+        self.alpha_min = alpha_min
+        self.batch_size = batch_size
+        self.loss = loss
+        self.l1 = l1
+        self.l2 = l2
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start afresh. Unless `window` is set, it is made long enough for all the rows."""
+        return self._learn(X, y, afresh=True, whole=True)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        return self._learn(X, y, afresh=not hasattr(self, "model_"), whole=False)
+
+    def predict(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self, "model_")
+        return self.model_.predict_many(validate_data(self, X, reset=False, **_NUMBERS), serve=self.serve)
+
+    @property
+    def coef_(self) -> Floats:
+        coef = self._served()["coef"]
+        return np.array([coef.get(name, 0.0) for name in numbered_names(self.n_features_in_)])
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._served()["intercept"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _served(self) -> dict[str, Any]:
+        check_is_fitted(self, "model_")
+        return self.model_.describe(self.serve)
+
+    def _learn(self, X: Any, y: Any, afresh: bool, whole: bool) -> Self:
+        before = dict(vars(self))
+        try:
+            X, y = validate_data(self, X, y, reset=afresh, y_numeric=True, **_NUMBERS)
+            if afresh:
+                settings = {name: value for name, value in self.get_params().items() if name != "serve"}
+                rows, width = X.shape
+                if whole and self.window is None and rows > plan(ModelSettings(), width, width).window:
+                    settings["window"] = rows
+                self.model_: OnlineRegressor = OnlineRegressor(**settings)
+            self.model_.learn_many(X, y)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
