@@ -39,3 +39,16 @@ MAX_REJECTS_BYTES = 64 << 20
 
 # Bytes in an HTTP request's body.
 MAX_BODY_BYTES = 8 << 20
+
+# A quoted cell that goes on for longer is taken for a stray quote, which spoils only its own line.
+MAX_QUOTED_LINES = 200
+MAX_QUOTED_BYTES = 128 << 10
+
+# Characters in the flat name of an object or array, which each of its fields repeats.
+MAX_PATH_CHARS = 256
+
+# Bytes of checkpoints older than the recent ones. A default window of 20 features fits all 78 of them.
+MAX_HISTORY_BYTES = 2 << 30
+
+# Rows times features of a window for local regression. They are held as two dense matrices, so this is 1 GB.
+MAX_LOCAL_NUMBERS = 64 << 20

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from stream_linreg import limits
+
 RECENT = 5
 HOURLY = 48
 DAILY = 30
-
-# Bytes of checkpoints older than the recent ones. A default window of 20 features fits all 78 of them.
-MAX_HISTORY_BYTES = 2 << 30
 
 
 class Age(NamedTuple):
@@ -18,7 +17,7 @@ class Age(NamedTuple):
     size: int
 
 
-def numbers_to_keep(checkpoints: Sequence[Age], budget: int = MAX_HISTORY_BYTES) -> set[int]:
+def numbers_to_keep(checkpoints: Sequence[Age], budget: int = limits.MAX_HISTORY_BYTES) -> set[int]:
     """The last few, and the first of each of the last hours and days that have any. Oldest comes first."""
     recent = checkpoints[-RECENT:]
     firsts = {*_firsts(checkpoints, 3600)[-HOURLY:], *_firsts(checkpoints, 86400)[-DAILY:]}

@@ -8,6 +8,7 @@ from stream_linreg.cli.logs import announce_compiling
 from stream_linreg.cli.options import Files, pick, with_settings
 from stream_linreg.config.input import InputSettings
 from stream_linreg.config.loader import Given
+from stream_linreg.config.local import LocalSettings
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.config.run import RunSettings
 from stream_linreg.errors import StreamLinregError
@@ -17,6 +18,7 @@ log = logging.getLogger("stream_linreg")
 
 @with_settings(
     pick(RunSettings, "state", "from_checkpoint", "serve", "log_json"),
+    LocalSettings,
     pick(ModelSettings, "id", "rename", "missing", "interval"),
     pick(InputSettings, "format", "columns", "encoding", "delimiter", "decimal"),
 )
@@ -24,7 +26,7 @@ def predict(given: Given, files: Files = None) -> None:
     """Write a saved model's predictions to stdout. Learns nothing."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     announce_compiling()
-    from stream_linreg.daemon.predicting import predictions
+    from stream_linreg.daemon.predicting import choose_predictor, predictions
     from stream_linreg.daemon.saved import load_saved
     from stream_linreg.sinks.files import PREDICTIONS, open_stdout, require_distinct
     from stream_linreg.sinks.logged import LoggedRejects
@@ -34,12 +36,11 @@ def predict(given: Given, files: Files = None) -> None:
     if not saved.engine.learned:
         raise StreamLinregError(f"the model in {saved.folder.path} has learned no event yet")
     require_distinct(inputs, {PREDICTIONS.name: "-"})
-    predictor = saved.engine.predictor(given.load(RunSettings).serve or "best")
-    log.info("Predicting with the %s model of checkpoint %d.", predictor.name, saved.number)
+    predictor = choose_predictor(saved, given.load(RunSettings).serve, given.load(LocalSettings))
 
     with ExitStack() as stack, suppress(BrokenPipeError):
         source = stack.enter_context(
-            closing(FileSource(inputs, saved.settings, given.load(InputSettings), {}))
+            closing(FileSource(inputs, saved.settings, given.load(InputSettings), None))
         )
         out, rejects = open_stdout(PREDICTIONS), LoggedRejects("get no prediction")
         for batch, outcome in predictions(predictor, source):

@@ -4,9 +4,13 @@ import logging
 from collections.abc import Iterator
 
 from stream_linreg.arrays import Block, Outcome
+from stream_linreg.config.local import LocalSettings
+from stream_linreg.config.model import Serve
+from stream_linreg.daemon.saved import Saved
 from stream_linreg.daemon.usable import UsableInput, list_fields
 from stream_linreg.engine.predictor import Predictor
-from stream_linreg.errors import InputError
+from stream_linreg.errors import InputError, SettingsError
+from stream_linreg.fitting.local import LocalPredictor
 from stream_linreg.sources.contract import Batch, Source
 
 log = logging.getLogger("stream_linreg")
@@ -17,8 +21,20 @@ MAX_HELD_BYTES = 64 << 20
 _PAUSE_SECONDS = 0.03
 
 
+def choose_predictor(saved: Saved, serve: Serve | None, local: LocalSettings) -> Predictor | LocalPredictor:
+    if not local.local:
+        predictor = saved.engine.predictor(serve or "best")
+        log.info("Predicting with the %s model of checkpoint %d.", predictor.name, saved.number)
+        return predictor
+    if serve:
+        raise SettingsError("--local fits the window itself, so it cannot go with --serve")
+    nearby = LocalPredictor(saved.engine, local.bandwidth)
+    log.info("Predicting locally from checkpoint %d, at bandwidth %.3g.", saved.number, nearby.bandwidth)
+    return nearby
+
+
 class _RequiredFields:
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Predictor | LocalPredictor) -> None:
         self._encoder = predictor.encoder
         self.lacking = list(predictor.required)
         self._seen: dict[str, None] = {}
@@ -37,7 +53,7 @@ class _RequiredFields:
         )
 
 
-def predictions(predictor: Predictor, source: Source) -> Iterator[tuple[Batch, Outcome]]:
+def predictions(predictor: Predictor | LocalPredictor, source: Source) -> Iterator[tuple[Batch, Outcome]]:
     """Raises InputError at the end if no event was accepted, or none had some required field."""
     fields = _RequiredFields(predictor)
     usable = UsableInput(target=None, fresh=True, finite=True)

@@ -3,6 +3,7 @@
 Each answer depends only on the bytes from the record's start, so no cutting of the input changes it.
 """
 
+from stream_linreg import limits
 from stream_linreg.arrays import Bytes, Ints
 from stream_linreg.decode.simd import byte_at, find_stop
 from stream_linreg.jit import inline, kernel
@@ -13,10 +14,6 @@ NO_QUOTING = 0  # in place of a delimiter
 SKIM_STATE = 6  # entries of `state`
 UNKNOWN = -1  # more input is needed
 
-# A quoted cell that goes on for longer is taken for a stray quote, which spoils only its own line.
-MAX_QUOTED_LINES = 200
-MAX_QUOTED_BYTES = 128 << 10
-
 
 @inline
 def _closing_quote(data: Bytes, opening: int, end: int, delimiter: int, newline: int, final: bool) -> int:
@@ -24,7 +21,7 @@ def _closing_quote(data: Bytes, opening: int, end: int, delimiter: int, newline:
     position, lines = opening + 1, 0
     while True:
         position = find_stop(data, position, end, QUOTE, newline, newline, 0)
-        if (lines > MAX_QUOTED_LINES) | ((lines > 0) & (position - opening > MAX_QUOTED_BYTES)):
+        if (lines > limits.MAX_QUOTED_LINES) | ((lines > 0) & (position - opening > limits.MAX_QUOTED_BYTES)):
             return opening
         if position + 1 >= end and not final:
             return UNKNOWN

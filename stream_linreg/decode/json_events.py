@@ -16,9 +16,6 @@ from stream_linreg.decode.spelling import Spelling, UnusableError, shown
 
 Path = tuple[str | int, ...]
 
-# Characters in the flat name of an object or array, which each of its fields repeats.
-MAX_PATH_CHARS = 256
-
 TOO_DEEP = f"the JSON is nested deeper than {limits.MAX_NESTING} levels"
 SPACE = " \t\r\n"
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"]+')
@@ -87,8 +84,8 @@ class JsonEvents:
         if len(path) >= limits.MAX_NESTING:
             raise UnusableError(TOO_DEEP)
         in_x, name = _field(path) if path else (False, "")
-        if len(name) > MAX_PATH_CHARS:
-            raise UnusableError(f"an object or array has a name of over {MAX_PATH_CHARS} characters")
+        if len(name) > limits.MAX_PATH_CHARS:
+            raise UnusableError(f"an object or array has a name of over {limits.MAX_PATH_CHARS} characters")
         role = self._role(in_x, name, has_x=False) if path else FEATURE
         if role != FEATURE:
             raise UnusableError(f"{BAD_TARGET if role == TARGET else 'the id is '}an object or array")

@@ -73,7 +73,7 @@ class Encoder:
         )
 
     def fill(self, block: Block, encoded: Encoded) -> Iterator[tuple[int, int]]:
-        """Yield each span of events once its rows are ready, and before later events change the vocabulary."""
+        """Yield each span of events once its rows are ready, before later events change the vocabulary."""
         first = 0
         while first < len(block):
             tables = self.vocabulary.tables
@@ -93,9 +93,8 @@ class Encoder:
 
     def _reserve(self, cells: int) -> None:
         if cells > len(self._values):
-            self._columns, self._values = (
-                np.resize(old, cells * 5 // 4) for old in (self._columns, self._values)
-            )
+            self._columns = np.resize(self._columns, cells * 5 // 4)
+            self._values = np.resize(self._values, cells * 5 // 4)
 
     def cells(self, block: Block) -> t.Cells:
         names, known, field_of_key = self._lookup

@@ -74,7 +74,7 @@ def screen(
 
 
 @inline
-def hash_bytes(data: Bytes, start: int, end: int, seed: int) -> Any:
+def hash_bytes(data: Bytes, start: Any, end: Any, seed: Any) -> Any:
     """FNV-1a, then a finaliser so that the low bits are usable."""
     h = uint64(0xCBF29CE484222325) ^ uint64(seed) * uint64(0x9E3779B97F4A7C15)
     for at in range(uint64(start), uint64(end)):
@@ -140,7 +140,6 @@ def _count_texts(tables: Tables, cells: Cells, i: int, scratch: Scratch) -> None
         if index >= 0 and (key < 0 or tables.fields[index].mode == FORCED):
             field = tables.fields[index]
             column = scratch.order[c - cells.starts[i]]
-            field.strays += _is_numeric(tables, field)
             field.repeats += column >= 0 and tables.columns[column].seen > 0
             field.texts += 1
 
@@ -210,7 +209,7 @@ def encode(
         for word in range((tables.width[0] + 63) >> 6):
             bits, scratch.present[word] = scratch.present[word], 0
             while bits:
-                column = word * 64 + np.int64(trailing_zeros(bits))
+                column = word * 64 + int(np.int64(trailing_zeros(bits)))
                 bits &= bits - uint64(1)
                 out.columns[at], out.values[at] = column, scratch.values[column]
                 scratch.order[at - out.starts[i]] = scratch.cell_of[column]

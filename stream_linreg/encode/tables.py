@@ -27,7 +27,6 @@ FIELD = np.dtype(
         ("mode", np.int64),
         ("texts", np.int64),  # text values seen
         ("repeats", np.int64),  # of those, the ones that were a known category
-        ("strays", np.int64),  # of those, the ones taken as missing in a numeric field
         ("levels", np.int64),
         ("proven", np.int64),  # its values recur, so it is no identifier
     ]

@@ -122,11 +122,7 @@ class Engine:
                 )
             stop = kernel.run_rows(learner.model, rows, steps, first, end, until, self._lane(serve))
             if learner.head["diverged"]:
-                raise DivergedError(
-                    f"SGD diverged at event {self.learned:,} with --alpha {self.settings.alpha}: lower --alpha"
-                    + (", drop --no-standardize," if not self.settings.standardize else "")
-                    + " or use --alpha auto"
-                )
+                raise _diverged(self.settings, self.learned)
             refits.window.append(rows, steps.flags, first, stop)
             self.refit_if_due()
             first = stop
@@ -142,7 +138,7 @@ class Engine:
         return at.SGD if serve == "sgd" else at.REFIT
 
     def refit_now(self, final: bool) -> None:
-        """Fit the window out of turn. A final fit is only shown and saved, so a resumed run goes on as if unbroken."""
+        """Fit the window out of turn. A final fit is not scored, so a resumed run goes on as if unbroken."""
         if self.learned and self.refit_is_stale:
             fit = self.refits.fit(self.columns)
             if not final:
@@ -217,6 +213,13 @@ class Engine:
         ):
             engine.learner.install_refit(engine.refits.fit(engine.columns).model)
         return engine
+
+
+def _diverged(settings: ModelSettings, event: int) -> DivergedError:
+    remedy = "lower --alpha" if settings.standardize else "lower --alpha, drop --no-standardize,"
+    return DivergedError(
+        f"SGD diverged at event {event:,} with --alpha {settings.alpha}: {remedy} or use --alpha auto"
+    )
 
 
 def _check_fit(saved: ModelSettings, settings: ModelSettings, state: State) -> None:

@@ -55,7 +55,8 @@ def verdict(learner: Learner) -> str | None:
     events = min(learner.learned, learner.settings.rolling)
     against_mean = "beats" if ours > 0 else "does not beat"
     against_last = "beats" if ours > last_y else "does not beat"
+    joint = "and" if against_mean == against_last else "but"
     return (
         f"Over the last {events:,} events, SGD (R² {ours:.3g}) {against_mean} predicting the mean (R² 0) "
-        f"{'and' if against_mean == against_last else 'but'} {against_last} repeating the last y (R² {last_y:.3g})."
+        f"{joint} {against_last} repeating the last y (R² {last_y:.3g})."
     )

@@ -4,6 +4,7 @@ from stream_linreg import limits
 from stream_linreg.arrays import Block, State
 from stream_linreg.encode import tables as t
 from stream_linreg.encode.encoder import Encoder
+from stream_linreg.encode.vocabulary import is_named
 
 SHOWN = 8  # names in one notice
 MOST_EXCLUDED = 1_000
@@ -36,15 +37,13 @@ class RoleNotices:
         vocabulary = self.encoder.vocabulary
         fields, seen = vocabulary.tables.fields, vocabulary.tables.columns["seen"]
         roles = {}
-        for name, (column, mode, texts, _, strays, levels, proven) in zip(
+        for name, (column, mode, texts, _, levels, proven) in zip(
             vocabulary.field_index, fields[: len(vocabulary.field_index)].tolist(), strict=True
         ):
             if mode == t.FORCED:
                 role = f"category: named by --categorical, {levels:,} values"
             elif column >= 0 and seen[column] >= texts:
-                role = "numeric: it holds numbers" + (
-                    f"; {strays:,} texts taken as missing" if strays else ""
-                )
+                role = "numeric: it holds numbers" + (f"; {texts:,} texts taken as missing" if texts else "")
             elif column == t.NO_ROOM:
                 role = f"unused: the model has its limit of {limits.MAX_COLUMNS:,} columns"
             elif mode == t.DATE:
@@ -56,6 +55,15 @@ class RoleNotices:
             roles[name] = role
         left_out = {name for name in (*self.excluded, *roles) if self.encoder.vocabulary.excludes(name)}
         return roles | dict.fromkeys(sorted(left_out), "unused: left out by --features or --ignore")
+
+    def never_seen(self) -> dict[str, list[str]]:
+        """By flag, the fields that settings name and the input has not had."""
+        known, found = self.describe(), {}
+        for flag in ("features", "ignore", "categorical"):
+            named = getattr(self.encoder.settings, flag)
+            if absent := [name for name in named if not any(is_named(field, (name,)) for field in known)]:
+                found[flag] = absent
+        return found
 
     def take(self) -> list[str]:
         """A line for each role that has fields not yet announced."""

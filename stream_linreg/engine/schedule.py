@@ -41,8 +41,8 @@ def plan(settings: ModelSettings, columns: int, cells: float) -> Schedule:
     )
     if window * row_bytes > limits.MAX_WINDOW_BYTES:
         raise SettingsError(
-            f"--window {window:,} needs {window * row_bytes / 2**30:,.1f} GiB at {cells:.0f} values an event, over "
-            f"the limit of {limits.MAX_WINDOW_BYTES >> 30} GiB: use at most "
+            f"--window {window:,} needs {window * row_bytes / 2**30:,.1f} GiB at {cells:.0f} values an "
+            f"event, over the limit of {limits.MAX_WINDOW_BYTES >> 30} GiB: use at most "
             f"{int(limits.MAX_WINDOW_BYTES / row_bytes):,}"
         )
     # Rough nanoseconds, so that refits take a minor share of the time at any width.

@@ -19,6 +19,21 @@ FEW = 50  # values, too few to judge by
 JUMP = 20.0  # in a field's typical spread, between stretches of the sample
 STRETCH = 200  # values
 
+APPEARED = "first appeared at event {:,}. If it is a field renamed, use --rename old=new."
+VANISHED = "has vanished, and counts as missing. If it was renamed, use --rename old=new."
+MIXED = (
+    "holds both numbers and text, as after a change of type. Fix the feed, or use --missing TEXT; "
+    "for codes, start a new model with --categorical."
+)
+MANY_VALUES = f"has over {limits.MAX_LEVELS:,} values; later ones count for nothing. Consider --ignore."
+LEFT_OUT = f"left out, at the limit of {limits.MAX_COLUMNS:,} columns. Choose fields with --features."
+COUNTS_UP = "only counts up, like a row number or a time. Unless its trend matters, use --ignore."
+SENTINEL = (
+    "{0:.12g} is in {1:.0%} of recent events, far outside the other values. If it means missing, "
+    "start a new model with --missing {0:.12g}."
+)
+JUMPED = "jumped in scale. Check its unit; after a bad feed, --from-checkpoint goes back."
+
 
 def find_warnings(learner: Learner, refits: Refits, roles: RoleNotices) -> list[str]:
     vocabulary = refits.vocabulary
@@ -29,13 +44,8 @@ def find_warnings(learner: Learner, refits: Refits, roles: RoleNotices) -> list[
         names = found.setdefault(message, [])
         names += [] if name in names else [name]
     if learner.learned:
-        known, settings = roles.describe(), vocabulary.settings
-        for flag in ("features", "ignore", "categorical"):
-            absent = [
-                n for n in getattr(settings, flag) if not any(f"{k}.".startswith(f"{n}.") for k in known)
-            ]
-            if absent:
-                found[f"named by --{flag} but never seen. Check the spelling."] = absent
+        for flag, absent in roles.never_seen().items():
+            found[f"named by --{flag} but never seen. Check the spelling."] = absent
     return [f"{some(names)}: {message}" for message, names in found.items()]
 
 
@@ -53,31 +63,16 @@ def _of_fields(learner: Learner, vocabulary: Vocabulary, sample: Rows) -> Iterat
     for name, index in vocabulary.field_index.items():
         field, age = fields[index], learned - first[index]
         if first[index] > ESTABLISHED and FEW <= age < NEWS_LASTS and seen[index] > age / 2:
-            yield (
-                f"first appeared at event {first[index]:,}. If it is a field renamed, use --rename old=new.",
-                name,
-            )
-        if field["strays"] > max(FEW, 0.01 * seen[index]) or (field["proven"] and field["column"] >= 0):
-            yield (
-                (
-                    "holds both numbers and text, as after a change of type. Fix the feed, or use --missing TEXT; "
-                    "for codes, start a new model with --categorical."
-                ),
-                name,
-            )
-        elif seen[index] >= ESTABLISHED and lately[index] == 0 and seen[index] * recent.size > 20 * age:
-            if not vocabulary.excludes(name):
-                yield "has vanished, and counts as missing. If it was renamed, use --rename old=new.", name
+            yield APPEARED.format(first[index]), name
+        expected_lately = seen[index] >= ESTABLISHED and seen[index] * recent.size > 20 * age
+        if field["column"] >= 0 and field["texts"] > max(FEW, 0.01 * seen[index]):
+            yield MIXED, name
+        elif expected_lately and lately[index] == 0 and not vocabulary.excludes(name):
+            yield VANISHED, name
         if field["levels"] >= limits.MAX_LEVELS:
-            yield (
-                f"has over {limits.MAX_LEVELS:,} values; later ones count for nothing. Consider --ignore.",
-                name,
-            )
+            yield MANY_VALUES, name
     for name in vocabulary.left_out:
-        yield (
-            f"left out, at the limit of {limits.MAX_COLUMNS:,} columns. Choose fields with --features.",
-            name,
-        )
+        yield LEFT_OUT, name
 
 
 def _of_values(learner: Learner, vocabulary: Vocabulary, sample: Rows) -> Iterator[tuple[str, str]]:
@@ -97,18 +92,11 @@ def _of_values(learner: Learner, vocabulary: Vocabulary, sample: Rows) -> Iterat
         if len(values) < FEW:
             continue
         if name != settings.target and _counts_up(values):
-            yield "only counts up, like a row number or a time. Unless its trend matters, use --ignore.", name
-        elif sentinel := _sentinel(values):
-            value, share = sentinel
-            yield (
-                (
-                    f"{value:.15g} is in {share:.0%} of recent events, far outside the other values. If it means "
-                    f"missing, start a new model with --missing {value:.15g}."
-                ),
-                name,
-            )
+            yield COUNTS_UP, name
+        elif sentinel := find_sentinel(values):
+            yield SENTINEL.format(*sentinel), name
         elif _jumps(values) or 0 < learner.learned - term["rescaled_at"] < min(learner.learned, NEWS_LASTS):
-            yield "jumped in scale. Check its unit; after a bad feed, --from-checkpoint goes back.", name
+            yield JUMPED, name
 
 
 def _counts_up(values: Floats) -> bool:
@@ -116,8 +104,8 @@ def _counts_up(values: Floats) -> bool:
     return bool(steps.min() >= 0 and np.mean(steps > 0) > 0.9 and (values == np.floor(values)).all())
 
 
-def _sentinel(values: Floats) -> tuple[float, float] | None:
-    """An extreme that repeats, beyond a gap wider than the middle of the rest. Zero is a value like any other."""
+def find_sentinel(values: Floats) -> tuple[float, float] | None:
+    """An extreme that repeats, beyond a gap wider than the middle of the rest. Zero never is one."""
     for extreme in (values.min(), values.max()):
         rest = values[values != extreme]
         repeats = len(values) - len(rest)

@@ -82,7 +82,7 @@ class Window:
         return max(self.end - size, self.sealed[0].first if self.sealed else self.open_first)
 
     def folds(self, size: int, count: int, numeric: Flags) -> list[Moments]:
-        """The last `size` rows as contiguous folds, which end with a segment where segments are small enough."""
+        """The last `size` rows as contiguous folds, cut between segments if those are small enough."""
         segments, start = [*self.sealed, self._open_segment(numeric)], self._start(size)
         cuts = [start + (self.end - start) * k // count for k in range(1, count)]
         if self.sealed and self.sealed[-1].rows.size * count <= self.end - start:

@@ -61,7 +61,7 @@ class _Job(ExitStack):
             raise SettingsError("the fit goes to stdout: give --rejects a file")
 
     def open(self, paths: list[str], settings: ModelSettings, again: bool) -> Batches:
-        source = self.enter_context(closing(FileSource(paths, settings, self._input, {})))
+        source = self.enter_context(closing(FileSource(paths, settings, self._input, None)))
         return Batches(source, self.enter_context(Spool[Batch]()) if again else None)
 
     def fit(self, reading: Reading, final: bool) -> Result:

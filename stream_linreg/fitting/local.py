@@ -19,7 +19,7 @@ class LocalPredictor:
 
     def __init__(self, engine: Engine, bandwidth: float | Literal["auto"]) -> None:
         linear = engine.predictor("best")
-        self.required, self._encoder = linear.required, linear.encoder
+        self.required, self.encoder = linear.required, linear.encoder
         rows, columns = engine.window_rows(), engine.columns
         # One wild value would set its feature's scale, and hide all distances along it.
         if (keep := tame_rows(rows, columns.numeric)) is not None:
@@ -28,7 +28,7 @@ class LocalPredictor:
         self.bandwidth = self._model.bandwidth
 
     def predict(self, block: Block) -> Outcome:
-        encoded = self._encoder.encode(block, grow=False)
-        y_pred = in_units(self._model.predict(encoded.rows), self._encoder.settings.log_target)
+        encoded = self.encoder.encode(block, grow=False)
+        y_pred = in_units(self._model.predict(encoded.rows), self.encoder.settings.log_target)
         y_pred[list(encoded.rejects)] = np.nan
         return Outcome(y_pred, encoded.y, encoded.rejects)

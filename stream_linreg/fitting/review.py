@@ -7,7 +7,7 @@ import numpy as np
 from stream_linreg.arrays import Block, Rows
 from stream_linreg.encode.encoder import Encoder
 from stream_linreg.engine.roles import RoleNotices, some
-from stream_linreg.engine.warnings import SAMPLE_CELLS, _sentinel
+from stream_linreg.engine.warnings import SAMPLE_CELLS, find_sentinel
 from stream_linreg.errors import SettingsError
 from stream_linreg.fitting.chunks import join
 from stream_linreg.fitting.result import in_units
@@ -29,15 +29,14 @@ class Review:
 
     def warnings(self) -> list[str]:
         """Raises SettingsError if a feature that was asked for is not there."""
-        settings, known, found = self._vocabulary.settings, self.roles.describe(), []
-        for flag in ("features", "ignore", "categorical"):
-            named = getattr(settings, flag)
-            if absent := [n for n in named if not any(f"{k}.".startswith(f"{n}.") for k in known)]:
-                found.append(f"--{flag} names {some(absent)}, but the input's fields are {some(list(known))}")
-                if flag == "features":
-                    raise SettingsError(found[0])
+        known, found = self.roles.describe(), []
+        for flag, absent in self.roles.never_seen().items():
+            found.append(f"--{flag} names {some(absent)}, but the input's fields are {some(list(known))}")
+            if flag == "features":
+                raise SettingsError(found[0])
         fields = self._vocabulary.tables.fields
-        if mixed := [name for name, index in self._vocabulary.field_index.items() if fields["strays"][index]]:
+        has_both = (fields["column"] >= 0) & (fields["texts"] > 0)
+        if mixed := [name for name, index in self._vocabulary.field_index.items() if has_both[index]]:
             found.append(
                 f"{some(mixed)}: text among the numbers was taken as missing. For codes, use --categorical."
             )
@@ -52,7 +51,7 @@ class Review:
         series[vocabulary.settings.target] = in_units(rows.y, vocabulary.settings.log_target)
         found: dict[str, list[str]] = {}
         for name, values in series.items():
-            if len(values) and (sentinel := _sentinel(values)):
+            if len(values) and (sentinel := find_sentinel(values)):
                 found.setdefault(f"{sentinel[0]:.12g}", []).append(name)
         for value, names in found.items():
             remedy = f"If it means missing, use --missing {value}."

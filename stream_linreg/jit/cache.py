@@ -12,9 +12,6 @@ from numba.core.runtime import rtsys
 
 PACKAGE = Path(__file__).parent.parent
 
-# Called before each compilation, which takes seconds, so that a command can say why it is slow.
-compile_listeners: list[Callable[[], None]] = []
-
 
 @cache
 def _stamp(folder: Path) -> str:
@@ -40,8 +37,6 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
         found = self._load_overload(sig, target_context)
         if found is None:
             target_context.refresh()
-            for listener in compile_listeners:
-                listener()
         return found
 
     def save_overload(self, sig: Any, data: Any) -> None:

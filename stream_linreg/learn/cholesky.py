@@ -8,8 +8,8 @@ from stream_linreg.jit import subroutine
 
 @subroutine
 def solve_in_place(matrix: Floats, size: int, sides: int) -> None:
-    """The lower triangle of the first `size` rows is the matrix; each of the next `sides` rows is a right-hand
-    side, and becomes its solution. By LDLᵀ, with the upper triangle as scratch.
+    """The lower triangle of the first `size` rows is the matrix. Each of the next `sides` rows is a
+    right-hand side, and becomes its solution. By LDLᵀ, with the upper triangle as scratch.
     """
     n = uint64(size)
     for j in range(n):

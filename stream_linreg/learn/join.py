@@ -108,7 +108,7 @@ def _expire(store: Store) -> None:
     book = store.book[0]
     while book.oldest < book.entries:
         entry = store.entries[book.oldest]
-        if entry.state == WAITING or entry.state == EARLY_LABEL:  # noqa: SIM109
+        if entry.state == WAITING or entry.state == EARLY_LABEL:
             if book.clock - entry.time <= store.wait and book.waiting + book.early <= store.most:
                 break
             book.expired += entry.state == WAITING
@@ -215,7 +215,7 @@ def join_by_delay(store: Store, events: Arrivals, plan: Plan) -> int:
 
 @kernel
 def assemble(plan: Plan, events: Rows, event: int, step: int, end: int, held: Rows, out: Rows) -> int:
-    """Write the rows of steps up to `end`, from their events or from those held. Stops early if out of room."""
+    """Write the rows of steps up to `end`, from their events or from those held. Stops if out of room."""
     while step < end:
         slot = plan.slots[step]
         source, i = (held, slot) if plan.flags[step] == LEARN else (events, event)

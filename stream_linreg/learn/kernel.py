@@ -2,7 +2,6 @@
 
 import math
 
-
 from stream_linreg.arrays import Floats, Rows
 from stream_linreg.jit import inline, kernel, subroutine
 from stream_linreg.learn import layout as at

@@ -19,6 +19,7 @@ from stream_linreg.learn.simd import (
     lane,
     least,
     load,
+    maximum,
     minimum,
     store,
     total,
@@ -31,15 +32,19 @@ REVIEW_EVERY = 128
 RIDGE = 10.0  # pull toward the best single lanes, in events
 CHANCE = 12.0  # gain, in events' worth of loss, that luck may bring
 BURST = 4.0  # remembered loss over the latest, past which the memory is cut back
-BEHIND = 2.0  # a lane's loss over the mix's, at which it restarts from the mix
+STALE = 1.2  # the same for the first lane over the mix, once it does as well as the mix again
+FORGET = 0.1  # what is then left of the memory
+BEHIND = 1.5  # a lane's mean error over the mix's, at which it restarts from the mix
 
 
 @inline
 def judge(head: Record, errors: Vector) -> None:
     for j in range(LANES):
         store(head.overlap[j], load(head.overlap[j]) + errors * lane(errors, j))
-    store(head.block_loss, load(head.block_loss) + errors * errors)
-    head.block_mix_loss += total(errors * load(head.weights)) ** 2
+    store(head.block_loss, load(head.block_loss) + maximum(errors, 0.0 - errors))
+    mixed = total(errors * load(head.weights))
+    head.block_mix_loss += abs(mixed)
+    head.block_squared += mixed * mixed
     head.judged += 1.0
 
 
@@ -79,6 +84,8 @@ def reweigh(model: Model) -> None:
     solve_in_place(matrix, LANES, 2)
     even, pulled = load(matrix[LANES]), load(matrix[LANES + 1])
     weights = pulled + even * ((1.0 - total(pulled)) / total(even))
+    if model.options[0].l1 + model.options[0].l2 > 0:
+        weights = favour  # negative weights would find a way to undo the penalty
 
     loss = _loss_of(head, weights)
     gain, chance = head.overlap[0, 0] - loss, CHANCE * loss / head.judged
@@ -100,12 +107,18 @@ def review(model: Model) -> None:
     """A decaying lane far behind takes the mix's θ and a fresh α, so drift is followed at any age."""
     head, options = model.head[0], model.options[0]
     weights, losses, mix_loss = load(head.weights), load(head.block_loss), head.block_mix_loss
+    squared = head.block_squared
     store(head.block_loss, 0.0)
-    head.block_mix_loss = 0.0
+    head.block_mix_loss = head.block_squared = 0.0
     # After a burst of huge errors, old losses would outweigh all that follows for a long time.
-    excess = _loss_of(head, weights) / head.judged / (BURST * mix_loss / REVIEW_EVERY)
+    excess = _loss_of(head, weights) / head.judged / (BURST * squared / REVIEW_EVERY)
     if excess > 1:
         _discount(head, max(1.0 / excess, 1e-30))
+
+    # So would the first lane's old losses, once it has caught up.
+    if lane(losses, 0) <= mix_loss and head.overlap[0, 0] > STALE * _loss_of(head, weights):
+        _discount(head, FORGET)
+        head.judged *= FORGET
 
     losses = where_less(load(FLOOR), 1.0, losses, 0.0)
     cutoff = BEHIND * mix_loss
@@ -117,9 +130,7 @@ def review(model: Model) -> None:
         _restart(model.target[0], weights, losses, cutoff)
         refresh_level(options, model.target[0])
         if lane(losses, 0) > cutoff:
-            newton.restart(model)
-
-
+            newton.restart(head)
 
 
 @subroutine
@@ -134,10 +145,11 @@ def start_over(model: Model, level: float) -> None:
     store(target.theta, level)
     store(target.pending, 0.0)
     store(target.age, 0.0)
+    refresh_level(options, target)
     store(head.block_loss, 0.0)
     _discount(head, 0.0)
-    head.error_scale = head.judged = head.block_mix_loss = 0.0
-    newton.restart(model)
+    head.error_scale = head.judged = head.block_mix_loss = head.block_squared = 0.0
+    newton.restart(head)
 
 
 @inline

@@ -58,13 +58,14 @@ TALLY = np.dtype([("count", VECTOR), ("mean", VECTOR), ("spread", VECTOR), ("squ
 HEAD = np.dtype(
     [
         ("weights", VECTOR),  # of the lanes in the mix; they sum to 1
-        ("block_loss", VECTOR),  # since the last review
+        ("block_loss", VECTOR),  # absolute errors since the last review, which no one event can sway
         ("overlap", np.float64, (LANES, LANES)),  # discounted sums of products of the lanes' errors
         ("fixed_base", VECTOR),  # each fixed model's prediction for an empty row; NaN if there is none
         ("learned", np.int64),
         ("steps", np.int64),
         ("judged", np.float64),  # events in `overlap`, discounted alike
         ("block_mix_loss", np.float64),
+        ("block_squared", np.float64),  # the mix's squared errors
         ("newton_age", np.int64),
         ("newton_due", np.int64),
         ("in_batch", np.int64),

@@ -72,16 +72,20 @@ class Learner:
 
     @property
     def alpha(self) -> float:
-        """The next step's α; for the lanes, their weighted mean."""
+        """The next step's α; for the lanes, their mean by the size of their weights."""
         settings = self.settings
         if settings.alpha != "auto":
             return float(max(settings.alpha_min, settings.alpha / (self.head["steps"] + 1) ** settings.power))
         decay = np.maximum(rates.FLOOR, (1 + self.model.target["age"][0] / rates.SPAN) ** -rates.POWER)
         terms = max(1, int(self.options["usual_count"]))
-        return float(np.sum(self.head["weights"] * rates.SLOPE_GAIN * decay)) / terms
+        return float(np.average(rates.SLOPE_GAIN * decay, weights=np.abs(self.head["weights"]))) / terms
 
     def widen(self, width: int) -> None:
         """Take in the columns that the vocabulary has added."""
+        self._list_columns(width)
+        kernel.refresh_rates(self.model)
+
+    def _list_columns(self, width: int) -> None:
         kinds, known = self.model.kinds[:width], self.width
         usual = np.flatnonzero(kinds == USUAL)
         self.model.usual[: len(usual)] = usual
@@ -96,7 +100,6 @@ class Learner:
             self.head["newton_age"] = self.head["newton_due"] = 0
         self.options["usual_count"] = len(usual)
         self.options["width"] = self.width = width
-        kernel.refresh_rates(self.model)
 
     def mix(self) -> LinearModel:
         mixed = np.empty((3, self.width))
@@ -136,7 +139,7 @@ class Learner:
         model.ring[-len(kept) :] = kept
         self.head["ring_at"] = 0
         self.width = len(arrays["fixed"])
-        self.widen(self.width)
+        self._list_columns(self.width)
 
     def follow_settings(self, saved: ModelSettings) -> None:
         """Carry the restored model over to the settings that have changed since it was saved."""
@@ -153,6 +156,7 @@ class Learner:
             model.terms["pull"][: 2 * self.width] *= model.terms["scale"][: 2 * self.width]
             self.head["in_batch"], self.head["weights"] = 0, np.eye(LANES)[0]
             self.head["newton_age"] = self.head["newton_due"] = 0
+            kernel.refresh_rates(model)
 
     def _reset_bands(self) -> None:
         """From the Gaussian model's interval, which the coverage achieved then corrects."""

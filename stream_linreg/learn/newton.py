@@ -11,21 +11,20 @@ from stream_linreg.jit import inline, subroutine
 from stream_linreg.learn.cholesky import solve_in_place
 from stream_linreg.learn.layout import Model
 from stream_linreg.learn.scaler import WILD
-from stream_linreg.learn.simd import LANES, load, splat, store
+from stream_linreg.learn.simd import LANES, Record, load, splat, store
 
 EVERY_EVENT = 16_384  # past this age the moments take one event in eight, which is ample and cheap
 JUMP_EVERY = 2_048  # events, at most
 SETTLED = 64  # values after which a scale can tell what is wild
 
 
-@subroutine
-def restart(model: Model) -> None:
-    model.head[0].newton_age = model.head[0].newton_due = 0
+@inline
+def restart(head: Record) -> None:
+    head.newton_age = head.newton_due = 0
 
 
 @inline
-def is_sampled(model: Model) -> bool:
-    head = model.head[0]
+def is_sampled(head: Record) -> bool:
     head.newton_age += 1
     # A golden-ratio sequence, so that the sample keeps in step with no period of the data.
     turn = uint64(head.newton_age) * uint64(0x9E3779B97F4A7C15)
@@ -33,7 +32,7 @@ def is_sampled(model: Model) -> bool:
 
 
 @subroutine
-def observe(model: Model, count: int, error: float) -> bool:
+def observe(model: Model, count: int, error: float, weight: float) -> bool:
     """Add the current row, on which the lane missed by `error`. True if a jump is due."""
     head, newton, size = model.head[0], model.newton[0], model.options[0].usual_count
     row, k, explained = newton.row, 0, error
@@ -55,7 +54,7 @@ def observe(model: Model, count: int, error: float) -> bool:
     for j in range(size + 2):
         for start in range(0, j + 1, LANES):
             before = load(newton.moments[j, start:]) if head.newton_age > 1 else splat(0.0)
-            store(newton.moments[j, start:], before + load(row[start:]) * row[j])
+            store(newton.moments[j, start:], before + load(row[start:]) * (row[j] * weight))
     return bool(head.newton_age > head.newton_due)
 
 

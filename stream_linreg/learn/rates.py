@@ -13,11 +13,14 @@ POWER = np.array([1.0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5])
 FLOOR = np.array([0.0, 0.0, 0.05, 1.0, 1.0, 1.0, 1.0, 1.0])
 SPAN = 100.0
 
+# Rows with more terms than this age a weight more slowly, since each term gets less of the step.
+TERMS_A_SPAN = 25.0
+
 # The share of a weight lost over a block in which its feature lay still. The first lane keeps all.
 FADE = np.array([0.0, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
 
-# An indicator's rate, as if it were standardised at even odds.
-INDICATOR_SCALE = 0.5
+# An indicator is learned as if this were its deviation.
+INDICATOR_SCALE = 0.7
 
 
 @inline

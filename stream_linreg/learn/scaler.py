@@ -45,6 +45,7 @@ def refresh_slope(options: Record, term: Record) -> None:
         # The lasso's own condition for a zero. Held there, since noisy steps would never stay on it.
         store(term.rate, 0.0)
         store(term.theta, 0.0)
+        store(term.pending, 0.0)
 
 
 @inline
@@ -83,7 +84,7 @@ def observe(term: Record, value: float, linear: Vector, constant: Vector) -> boo
 
 
 @subroutine
-def fold(options: Record, term: Record, learned: int) -> tuple[float, float, float]:
+def fold(options: Record, term: Record, learned: int, ageing: float) -> tuple[float, float, float]:
     """End a block. Gives how far the centre moved, and the block's deviation and typical error."""
     sums = load(term.sums)
     n = lane(sums, at.COUNT)
@@ -120,7 +121,7 @@ def fold(options: Record, term: Record, learned: int) -> tuple[float, float, flo
     term.count += int(n)
     term.left = min(BLOCK, 1 + term.count // 4)
     term.anchor = term.last
-    store(term.age, load(term.age) + n)
+    store(term.age, load(term.age) + n * ageing)
     store(term.sums, 0.0)
     moved = term.mean - term.centre if centred else 0.0
     term.centre = term.mean if centred else 0.0

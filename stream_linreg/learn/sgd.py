@@ -1,5 +1,7 @@
 """One event's prediction and gradient step, in all lanes at once."""
 
+import math
+
 import numpy as np
 from numba import uint32, uint64
 
@@ -10,7 +12,7 @@ from stream_linreg.learn import layout as at
 from stream_linreg.learn import newton, scaler
 from stream_linreg.learn.lanes import REVIEW_EVERY, REWEIGH_EVERY, judge, review, reweigh, start_over
 from stream_linreg.learn.layout import Model
-from stream_linreg.learn.rates import FADE
+from stream_linreg.learn.rates import FADE, TERMS_A_SPAN
 from stream_linreg.learn.simd import (
     Record,
     Vector,
@@ -73,7 +75,7 @@ def predict(model: Model, rows: Rows, i: int) -> tuple[Vector, Vector, Vector, i
         fixed = add_fixed(model.fixed[column], rows.values[c], fixed)
         usual += model.kinds[column] == USUAL
         model.active[c - start], model.inputs[c - start] = 2 * column, rows.values[c]
-    count = np.int64(end - start)
+    count = int(np.int64(end - start))
     if usual != count or usual != model.options[0].usual_count:
         count = _list_odd_terms(model, rows, i)
 
@@ -93,18 +95,21 @@ def track_scale(scale: float, size: float) -> float:
 
 
 @subroutine
-def _end_block(model: Model, index: int) -> None:
-    head, options, term = model.head[0], model.options[0], model.terms[index]
+def _end_block(head: Record, options: Record, term: Record, level: Record, ageing: float) -> None:
     if options.l1 > 0:
         scaler.track_pull(head, term)
     weight = term.weight
-    moved, deviation, _ = scaler.fold(options, term, head.learned)
+    moved, deviation, _ = scaler.fold(options, term, head.learned, ageing)
     if term.weight < weight:
-        newton.restart(model)  # its moments hold what the scaler has just disowned
+        newton.restart(head)  # its moments hold what the scaler has just disowned
     # Moving the centre must not move any prediction.
-    level = model.terms[index | 1] if model.kinds[index >> 1] == OCCASIONAL else model.target[0]
     store(level.theta, load(level.theta) + load(term.theta) * moved)
-    if options.alpha == 0 and options.intercept and term.is_number and deviation * scaler.TOO_WIDE < term.scale:
+    if (
+        options.alpha == 0
+        and options.intercept
+        and term.is_number
+        and deviation * scaler.TOO_WIDE < term.scale
+    ):
         # While a feature lies still, nothing corrects the noise in its quick lanes' weights. So they fade.
         faded = load(term.theta) * load(FADE)
         store(term.theta, load(term.theta) - faded)
@@ -143,45 +148,19 @@ def _apply_pending(term: Record) -> None:
 
 
 @inline
-def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, count: int) -> bool:
-    """Step on `y`. The lanes predict `lanes` now, and are judged on `given`. True if the event was wild."""
+def _clip(errors: Vector, bound: float) -> Vector:
+    return minimum(maximum(errors, -bound), bound)
+
+
+@inline
+def _step(model: Model, count: int, errors: Vector, pace: Vector, level_pace: Vector) -> Vector:
+    """Step the intercept, and the slopes where options apply. Gives the slopes' step that is left to take."""
     head, options, target = model.head[0], model.options[0], model.target[0]
-    errors, mix_error = y - lanes, y - total(lanes * load(head.weights))
-    size = abs(mix_error)
-    usual_size = max(target.scale, head.error_scale)
-    wild = size > UNBELIEVED * usual_size > 0
-    bound = 0.0 if wild else TEACHES * usual_size if usual_size > 0 else size
-    if options.huber and head.error_scale > 0 and target.count > 16:
-        bound = min(bound, HUBER * head.error_scale)
-    head.error_scale = track_scale(head.error_scale, size)
-    if options.alpha == 0 or options.huber:
-        errors, mix_error = minimum(maximum(errors, -bound), bound), min(max(mix_error, -bound), bound)
-
-    if options.alpha == 0:
-        # The implicit step: the gradient is taken where the step ends, so it cannot overshoot.
-        share = 1.0 / max(count, 1)
-        level_pace = 1.0 / (1.0 + (reach * share + load(target.rate)) * options.batch_size)
-        pace = level_pace * share
-        if target.count:  # before any target, all lanes miss alike by y itself
-            judge(head, minimum(maximum(y - given, -bound), bound))
-    else:
-        alpha = max(options.alpha_min, options.alpha / (head.steps + 1.0) ** options.power)
-        level_pace = pace = splat(alpha / options.batch_size)
-        head.largest_y = max(head.largest_y, abs(y))
-        if not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf):
-            head.diverged = True
-
-    jump_due = False
-    if options.newton and newton.is_sampled(model):
-        # A huge error on an ordinary y is the lane's own fault, and must not enter its moments cut short.
-        ordinary = abs(y - target.mean) <= TEACHES * target.scale or target.count <= newton.SETTLED
-        jump_due = newton.observe(model, count, y - lane(lanes, 0) if ordinary else lane(errors, 0))
-    step, level_step = errors * pace, errors * level_pace * load(target.rate)
-    simple = options.alpha + options.l1 + options.l2 == 0 and options.batch_size == 1
-    if not simple:
+    step = errors * pace
+    if options.alpha + options.l1 + options.l2 > 0 or options.batch_size > 1:
         _step_with_options(model, count, step, pace)
         step = splat(0.0)
-    store(target.pending, load(target.pending) + level_step)
+    store(target.pending, load(target.pending) + errors * level_pace * load(target.rate))
     head.in_batch += 1
     if head.in_batch >= options.batch_size:
         head.in_batch, head.steps = 0, head.steps + 1
@@ -189,24 +168,75 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         if options.batch_size > 1:
             for term in model.terms[: 2 * options.width]:
                 _apply_pending(term)
+    return step
 
-    linear = with_lane(with_lane(splat(0.0), at.SUM_W, 1.0), at.SUM_WE, mix_error)
-    constant = with_lane(with_lane(splat(0.0), at.COUNT, 1.0), at.SUM_E, mix_error)
-    constant = with_lane(constant, at.SUM_EE, mix_error * mix_error)
+
+@inline
+def _step_and_observe(model: Model, count: int, step: Vector, y: float, error: float) -> bool:
+    """Step the slopes and feed the scalers, in one pass. True if the error dwarfs the spread of y."""
+    head, options, target = model.head[0], model.options[0], model.target[0]
+    linear = with_lane(with_lane(splat(0.0), at.SUM_W, 1.0), at.SUM_WE, error)
+    constant = with_lane(with_lane(splat(0.0), at.COUNT, 1.0), at.SUM_E, error)
+    constant = with_lane(constant, at.SUM_EE, error * error)
     for k in range(uint64(count)):
         term, value = model.terms[uint32(model.active[k])], model.inputs[k]
         store(term.theta, load(term.theta) + step * load(term.rate) * (value - term.centre))
         if scaler.observe(term, value, linear, constant):
-            _end_block(model, np.int64(model.active[k]))
-    if jump_due and head.newton_age:
-        newton.jump(model)
+            _end_block(head, options, term, _level_of(model, model.active[k]), min(1.0, TERMS_A_SPAN / count))
+    hopeless = target.count > newton.SETTLED and 0 < UNBELIEVED * target.scale < head.error_scale
     if scaler.observe(target, y, linear, constant):
-        _, deviation, error = scaler.fold(options, target, head.learned)
-        if 0 < deviation * scaler.HOPELESS < error and options.alpha == 0 and options.intercept:
-            start_over(model, target.last)
+        _, deviation, block_error = scaler.fold(options, target, head.learned, 1.0)
+        hopeless |= 0 < deviation * scaler.HOPELESS < block_error
         scaler.refresh_level(options, target)
-    if options.alpha == 0 and (head.learned % REWEIGH_EVERY == 0 or head.learned < REWEIGH_EVERY):
-        reweigh(model)
-        if head.learned % REVIEW_EVERY == 0:
-            review(model)
+    return bool(hopeless)
+
+
+@inline
+def _level_of(model: Model, index: int) -> Record:
+    """The constant that goes with a term's centring."""
+    return model.terms[index | 1] if model.kinds[index >> 1] == OCCASIONAL else model.target[0]
+
+
+@inline
+def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, count: int) -> bool:
+    """Step on `y`. The lanes predict `lanes` now, and are judged on `given`. True if the event was wild."""
+    head, options, target = model.head[0], model.options[0], model.target[0]
+    error = y - total(lanes * load(head.weights))
+    size, usual_size = abs(error), max(target.scale, head.error_scale)
+    wild = size > UNBELIEVED * usual_size > 0
+    bound = 0.0 if wild else TEACHES * usual_size if usual_size > 0 else size
+    weight = 1.0
+    if options.huber and size > HUBER * head.error_scale > 0 and target.count > 16:
+        weight = HUBER * head.error_scale / size
+    head.error_scale = track_scale(head.error_scale, size)
+
+    automatic, jump_due = options.alpha == 0, False
+    if automatic:
+        errors, error = _clip(y - lanes, bound), min(max(error, -bound), bound)
+        # The implicit step: the gradient is taken where the step ends, so it cannot overshoot.
+        share = 1.0 / max(count, 1)
+        level_pace = 1.0 / (1.0 + (reach * share + load(target.rate)) * options.batch_size)
+        pace = level_pace * share
+        judge(head, _clip(y - given, bound) * (math.sqrt(weight) if weight < 1 else 1.0))
+        if options.newton and newton.is_sampled(head):
+            # A huge error on an ordinary y is the lane's own fault, and must not enter its moments cut short.
+            ordinary = abs(y - target.mean) <= TEACHES * target.scale or target.count <= newton.SETTLED
+            jump_due = newton.observe(model, count, lane(y - lanes if ordinary else errors, 0), weight)
+    else:
+        errors, alpha = y - lanes, max(options.alpha_min, options.alpha / (head.steps + 1.0) ** options.power)
+        level_pace = pace = splat(alpha / options.batch_size)
+        head.largest_y = max(head.largest_y, abs(y))
+        head.diverged = not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf)
+
+    step = _step(model, count, errors * weight, pace, level_pace)
+    hopeless = _step_and_observe(model, count, step, y, error * weight)
+    if automatic:
+        if options.intercept and (hopeless or head.learned == 1):
+            start_over(model, target.anchor)
+        if jump_due and head.newton_age:
+            newton.jump(model)
+        if head.learned % REWEIGH_EVERY == 0 or head.learned < REWEIGH_EVERY:
+            reweigh(model)
+            if head.learned % REVIEW_EVERY == 0:
+                review(model)
     return bool(wild)

@@ -43,7 +43,8 @@ def aligned_zeros(count: int, dtype: Any) -> Records:
     size = count * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype)
+    zeros: Records = raw[start : start + size].view(dtype)
+    return zeros
 
 
 def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:

@@ -103,7 +103,7 @@ class Waiting:
         cells = int(np.diff(self.held.starts[: count + 1]) @ keep)
         held, memos = empty_rows(room, cells * room // max(live, room // 4)), np.empty((2 * room, LANES))
         append_flagged(self.held, keep, 1, 0, count, held, 0)
-        np.compress(keep.repeat(2), self.memos[: 2 * count], axis=0, out=memos[: 2 * live])
+        np.compress(keep.repeat(2) > 0, self.memos[: 2 * count], axis=0, out=memos[: 2 * live])
         entries["slot"][waiting] = np.arange(live)
         self.held, self.memos, self._part_names = held, memos, []
         self.book["slots"] = self._held_count = live

@@ -4,14 +4,12 @@ from typing import Literal
 
 import numpy as np
 
+from stream_linreg import limits
 from stream_linreg.arrays import Columns, Flags, Floats, Rows
 from stream_linreg.errors import InputError
 from stream_linreg.solve.moments import summarise
 from stream_linreg.solve.problem import Problem
 from stream_linreg.solve.ridge import RANK_TOLERANCE
-
-# Rows times features. They are held as two dense matrices, so this is 1 GB.
-MAX_LOCAL_NUMBERS = 64 << 20
 
 _QUERIES = 256
 _BLOCK_ROWS = 256
@@ -37,10 +35,10 @@ class LocalModel:
         if not rows.size:
             raise InputError("local regression needs rows to weigh, and there are none")
         self._problem = problem = Problem([summarise(rows, columns.numeric)], columns, intercept=True)
-        if rows.size * len(problem.terms) > MAX_LOCAL_NUMBERS:
+        if rows.size * len(problem.terms) > limits.MAX_LOCAL_NUMBERS:
             raise InputError(
                 f"{rows.size:,} rows of {len(problem.terms):,} features are too many for local regression, "
-                f"which holds at most {MAX_LOCAL_NUMBERS:,} numbers: use a smaller --window"
+                f"which holds at most {limits.MAX_LOCAL_NUMBERS:,} numbers: use a smaller --window"
             )
         spectrum, basis = np.linalg.eigh(problem.products[:-1, :-1])
         real = spectrum > RANK_TOLERANCE * spectrum.max(initial=0.0)

@@ -50,3 +50,13 @@ def figures(engine, model="sgd"):
 
 def r2(y, predictions):
     return 1 - np.sum((y - predictions) ** 2) / np.sum((y - y.mean()) ** 2)
+
+
+def late_labels(events, rng, lateness):
+    """Each event split into its features and its label, which comes late, early, twice or never."""
+    timed = []
+    for i, event in enumerate(events):
+        timed.append((i, {**event, "y": None, "id": i}))
+        for _ in range(rng.choice([0, 1, 2], p=[0.05, 0.85, 0.1]) if "y" in event else 0):
+            timed.append((i + rng.uniform(-0.1, 1) * lateness, {"id": i, "y": event["y"]}))
+    return [record for _, record in sorted(timed, key=lambda item: item[0])]

@@ -1,0 +1,105 @@
+"""The state is a function of the sequence of events: cuts, key order, stops and resumes change no bit."""
+
+import json
+import os
+import subprocess
+import sys
+
+import msgspec
+import numpy as np
+import pytest
+
+from stream_linreg.config.model import ModelSettings
+from stream_linreg.engine import Engine
+from stream_linreg.errors import SettingsError
+from tests.support.blocks import block_of, dense_block
+from tests.support.streams import figures, late_labels, learn, linear, messy_events
+
+SMALL = {"window": 700, "refit_every": 300, "rolling": 100}
+CASES = {
+    "defaults": {},
+    "small window": SMALL | {"interval": 0.8},
+    "few columns": SMALL | {"features": ("a", "b", "late", "city"), "degree": 2},
+    "mini-batch": SMALL | {"batch_size": 7, "l1": 0.01, "loss": "huber", "model": "lasso"},
+    "plain": SMALL | {"alpha": 0.001, "features": ("b", "city"), "baseline": "river"},
+    "delay": SMALL | {"label_delay": 24, "interval": 0.9},
+    "join": SMALL | {"id": "id", "max_waiting": 150},
+}
+
+
+def resumed(engine, **changes):
+    state = engine.state()
+    state.meta = json.loads(json.dumps(state.meta, allow_nan=False))
+    return Engine.restore(state, msgspec.structs.replace(engine.settings, **changes))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("settings", CASES.values(), ids=CASES)
+def test_any_cutting_gives_the_same_bits(settings, seed):
+    rng, serve = np.random.default_rng(seed), ["sgd", "refit", "best"][seed]
+    events = messy_events(2_500, seed)
+    events = late_labels(events, rng, 200) if "id" in settings else events
+    whole, engine = Engine(ModelSettings(**settings)), Engine(ModelSettings(**settings))
+    expected, found, first = whole.process(block_of(events), serve).y_pred, [], 0
+    while first < len(events):
+        piece = events[first : first + rng.choice([1, 2, 17, 300])]
+        shuffled = [{key: event[key] for key in rng.permutation(list(event)).tolist()} for event in piece]
+        found.append(engine.process(block_of(shuffled), serve).y_pred)
+        first += len(piece)
+        if rng.random() < 0.3:
+            engine.refit_now(final=True)
+            engine.report()
+            engine = resumed(engine)
+    assert np.concatenate(found).tobytes() == expected.tobytes()
+    for each in (whole, engine):
+        each.refit_now(final=True)
+    assert engine.report() == whole.report()
+
+
+def test_predicting_changes_nothing():
+    events = messy_events(1_500)
+    labelled = [event for event in events if "y" in event]
+    strangers = [e for event in labelled for e in ({"new": 1.0, "city": "nowhere", "a": 1e9}, event)]
+    assert learn(strangers)[0].report()["models"] == learn(labelled)[0].report()["models"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"alpha": 0.001},
+        {"rolling": 50},
+        {"rolling": 5_000},
+        {"window": 500},
+        {"model": "ols"},
+        {"batch_size": 4},
+        {"interval": 0.9},
+        {"baseline": "river"},
+        {"l1": 0.001},
+        {"id": "id"},
+    ],
+)
+def test_settings_that_may_change_keep_the_model(changes):
+    x, y, _ = linear(6_000)
+    engine = resumed(learn(x[:5_000], y[:5_000])[0], **changes)
+    predictions = engine.process(dense_block(x[5_000:], y[5_000:])).y_pred
+    assert np.std((predictions - y[5_000:])[:200]) < 0.35
+    assert figures(engine, changes.get("model", "ridge"))["r2"] > 0.85
+
+
+@pytest.mark.parametrize(
+    "changes", [{"target": "z"}, {"degree": 2}, {"categorical": ("x0",)}, {"rename": ("q=r",)}]
+)
+def test_settings_that_no_longer_fit_are_refused(changes):
+    with pytest.raises(SettingsError, match=next(iter(changes))):
+        resumed(learn(*linear(50)[:2])[0], **changes)
+
+
+def test_the_kernels_stay_in_bounds():
+    chosen = [f"{__file__}::test_any_cutting_gives_the_same_bits[{case}-0]" for case in CASES]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *chosen],
+        env=os.environ | {"NUMBA_BOUNDSCHECK": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-3000:]
