@@ -4,7 +4,6 @@ import { colourOf, score } from "./format.js";
 
 const style = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
-const LEGEND_HEIGHT = 30;
 const LEAST_SECONDS = 10;
 const FIRST_POINTS = 3;
 
@@ -15,7 +14,7 @@ function chart(box, series, range, label, legend) {
     grid: { stroke: style("line"), width: 1 },
     ticks: { show: false },
   };
-  const size = () => ({ width: box.clientWidth, height: box.clientHeight - (legend ? LEGEND_HEIGHT : 0) });
+  const size = () => ({ width: box.clientWidth, height: legend ? 240 : 120 });
   const options = {
     ...size(),
     padding: [8, 24, 0, 0],
@@ -58,6 +57,7 @@ export function r2Chart(box, names) {
   let points = [];
   const series = names.map((name) => ({
     label: name,
+    width: name === "sgd" ? 3.5 : 1.75, // drawn first, it still shows under a line that agrees with it
     stroke: style(colourOf(name)),
     value: (plot, drawn, line, index) => score(points.at(index ?? -1)?.r2[name]),
   }));

@@ -1,0 +1,42 @@
+"""Fills numba's cache by putting a few events through each path that a service uses."""
+
+import json
+import subprocess
+import sys
+import tempfile
+
+from kafka.record.default_records import DefaultRecordBatchBuilder
+
+from stream_linreg.kafka.private import Offset
+from stream_linreg.sources.kafka.codecs import Inflater
+from stream_linreg.sources.kafka.fetch import Fetch
+
+
+def command(*arguments, input=b""):
+    line = [sys.executable, "-m", "stream_linreg", *arguments]
+    return subprocess.run(line, input=input, stdout=subprocess.PIPE, check=True).stdout
+
+
+def read_a_kafka_batch():
+    batch = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=1024)
+    batch.append(0, 0, None, b"{}", [])
+    list(Fetch(bytes(batch.build()), Offset(0), []).pieces(Inflater(), csv=False))
+
+
+def main():
+    dense = command("generate", "-n", "20000")
+    # Categories, missing values, wild values and ids each have kernels of their own.
+    mixed = "".join(
+        json.dumps({"id": i, "kind": f"k{i % 50}", f"x{i % 40}": 1e9 if i == 9000 else i % 7, "y": i % 5})
+        + "\n"
+        for i in range(20_000)
+    ).encode()
+    with tempfile.TemporaryDirectory() as state:
+        command("run", "--http", "127.0.0.1:0", "--model", "lasso", input=dense)
+        for _ in range(2):  # the second resumes
+            command("run", "--state", state, "--id", "id", "--predictions", "-", input=mixed)
+    read_a_kafka_batch()
+
+
+if __name__ == "__main__":
+    main()

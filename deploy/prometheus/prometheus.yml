@@ -1,0 +1,12 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: stream-linreg
+    authorization:
+      credentials_file: /run/secrets/http-token
+    static_configs:
+      - targets: ["learner:8080"]
