@@ -8,7 +8,7 @@ from river import base
 from stream_linreg.estimators.online import OnlineRegressor
 
 
-class Regressor(base.MiniBatchRegressor):  # type: ignore[misc]
+class Regressor(base.Regressor):  # type: ignore[misc]
     """Linear regression that needs no scaler, encoder or learning rate before it.
 
     Keywords are those of `OnlineRegressor`. `model` is that object, with the coefficients and the report.

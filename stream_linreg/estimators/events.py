@@ -39,7 +39,8 @@ class EventReader:
         names, target = self.names(tuple(x)), self._values.target(y)
         if self._values.settings.id:
             return self.many([x], np.array([target]))
-        keys, numbers, text, places = [], [], TextStore(), {}
+        keys: list[int] = []
+        numbers, text, places = [], TextStore(), {}
         for key, value in enumerate(x.values()):
             if type(value) not in _SCALAR_TYPES and isinstance(value, CONTAINERS):
                 return self.many([x], np.array([target]))
@@ -63,7 +64,7 @@ class EventReader:
         ends = np.cumsum([len(record) for record in records], dtype=np.int64)
         data = np.frombuffer(bytearray().join([*records, bytes(PADDING)]), np.uint8)
         block = self._decoder.decode(Texts(data, np.concatenate(([0], ends[:-1])), ends))
-        block.y = y
+        block.y = y.copy()
         return block
 
     @cached_property

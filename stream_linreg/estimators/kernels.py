@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from stream_linreg.arrays import Bytes, Floats, Indices, Ints, Rows
 from stream_linreg.encode.kernels import encode, screen
@@ -44,7 +43,7 @@ def _chain(held_parts: Any, held_cells: Any, learn: int) -> int:
     parts: Parts = held_parts[0]
     cells: Cells = held_cells[0]
     rows, steps, window = parts.rows, parts.steps, parts.window
-    size, first = len(cells.y), np.int64(0)
+    size, first = len(cells.y), int64(0)  # a bare constant would make numba compile the callees anew
     has_nan = False
     for c in range(uint64(cells.starts[0]), uint64(cells.starts[size])):
         has_nan |= cells.values[c] != cells.values[c]
@@ -63,11 +62,11 @@ def _chain(held_parts: Any, held_cells: Any, learn: int) -> int:
         parts.actions[i] = GROW if grows else READ
         steps.flags[i] = PREDICT | LEARN if grows else PREDICT
     end = encode(parts.tables, cells, parts.actions[:size], first, parts.scratch, rows, parts.hashes)
-    done: Any = first
+    done = first
     while done < end:
-        done = run_rows(parts.model, rows, steps, done, end, np.int64(-1), np.int64(SGD))
+        done = run_rows(parts.model, rows, steps, done, end, int64(-1), int64(SGD))
     if learn:
-        now = append_flagged(rows, steps.flags, np.int64(LEARN), first, end, window, filled)
+        now = append_flagged(rows, steps.flags, int64(LEARN), first, end, window, filled)
         parts.counts[LEARNED] += now - filled
         parts.counts[EVENTS] += end
     return end
@@ -77,14 +76,14 @@ chain = kernel(_chain, callee_folders=("encode", "learn"))
 
 
 @kernel
-def gather(matrix: Floats, is_text: Bytes, starts: Ints, keys: Indices, values: Floats) -> None:
-    """A cell for each entry that is not NaN. `is_text` has the matrix's shape, or no rows."""
+def gather(matrix: Floats, is_text: Bytes, skip: int, starts: Ints, keys: Indices, values: Floats) -> None:
+    """A cell for each entry that is neither NaN nor in column `skip`. `is_text` has the matrix's shape, or no rows."""
     at, has_text = uint64(0), len(is_text) > 0
     starts[0] = 0
     for i in range(uint64(matrix.shape[0])):
         for j in range(uint64(matrix.shape[1])):
-            value = matrix[i, j]
-            keys[at] = ~np.int64(j) if has_text and is_text[i, j] else np.int64(j)
+            value, key = matrix[i, j], int64(j) - (j > uint64(skip))
+            keys[at] = ~key if has_text and is_text[i, j] else key
             values[at] = value
-            at += uint64(value == value)
+            at += uint64(value == value and j != uint64(skip))
         starts[i + uint64(1)] = at

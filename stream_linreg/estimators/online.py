@@ -18,12 +18,13 @@ from stream_linreg.engine import Engine
 from stream_linreg.engine.predictor import Predictor, describe
 from stream_linreg.engine.roles import some
 from stream_linreg.errors import InputError, SettingsError
+from stream_linreg.estimators.blocks import Table
 from stream_linreg.estimators.events import EventReader
 from stream_linreg.estimators.process import one_blas_thread
 from stream_linreg.estimators.runner import Runner, UnusableRowError, refuse
 from stream_linreg.estimators.saving import Folder, Lineage
 from stream_linreg.estimators.settings import changed, given
-from stream_linreg.estimators.tables import Table, TableReader
+from stream_linreg.estimators.tables import TableReader
 from stream_linreg.estimators.undo import Undo
 from stream_linreg.estimators.values import NUMBER_TYPES, ValueReader, numbered_names
 
@@ -109,6 +110,8 @@ class OnlineRegressor:
         >>> bool(np.abs(before - y)[-100:].max() < 0.1)
         True
         """
+        if y is None:
+            raise InputError("y must have a target for each row; NaN marks a row that has none")
         with self._lock:
             table = self._read(X, y, serve)
             try:
@@ -148,13 +151,13 @@ class OnlineRegressor:
 
     def report(self) -> dict[str, Any]:
         """Counts, metrics, coefficients and warnings, as in the command's final report."""
-        with self._lock, one_blas_thread():
-            return self._refitted().report()
+        with self._lock, self._runner.refitted() as engine:
+            return engine.report()
 
     def save(self, folder: Folder, *, overwrite: bool = False) -> None:
-        """Add a checkpoint to a state folder. Only `overwrite` supersedes a model that this one isn't from."""
-        with self._lock, one_blas_thread():
-            self._lineage.save(self._refitted(), folder, overwrite)
+        """Add a checkpoint to a state folder. Without `overwrite`, only on top of this model's own."""
+        with self._lock, self._runner.refitted() as engine:
+            self._lineage.save(engine, folder, overwrite)
 
     @classmethod
     def load(cls, folder: Folder, *, checkpoint: int | None = None, **settings: Any) -> Self:
@@ -233,15 +236,11 @@ class OnlineRegressor:
         self._undo = undo if undo and self._may_diverge and listed and undo.extend(blocks) else None
         return _joined(predictions)
 
-    def _refitted(self) -> Engine:
-        """A final refit is only shown: learning goes on as if it had not been made."""
-        engine = self._runner.engine
-        engine.refit_now(final=True)
-        return engine
-
     def _predictor(self, serve: Serve) -> Predictor:
-        with one_blas_thread():
-            return (self._runner.engine if serve == "sgd" else self._refitted()).predictor(serve)
+        if serve == "sgd":
+            return self._runner.engine.predictor(serve)
+        with self._runner.refitted() as engine:
+            return engine.predictor(serve)
 
     def _sgd(self) -> dict[str, Any]:
         with self._lock:

@@ -17,7 +17,7 @@ def _blas() -> Any:
 
 def one_blas_thread(needed: bool = True) -> AbstractContextManager[Any]:
     """A refit's last bits depend on how many threads sum it."""
-    return _blas().limit(limits=1) if needed else nullcontext()  # type: ignore[no-any-return]
+    return _blas().limit(limits=1) if needed else nullcontext()
 
 
 @contextmanager

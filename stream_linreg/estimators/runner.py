@@ -1,6 +1,8 @@
 """Runs blocks through an engine, with little overhead when they are small."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +18,7 @@ from stream_linreg.estimators.kernels import EVENTS, LEARNED, REFUSED, Parts, ch
 from stream_linreg.estimators.process import one_blas_thread, uninterrupted
 from stream_linreg.estimators.values import NO_TEXT
 from stream_linreg.learn.layout import Steps
-from stream_linreg.learn.simd import LANES
+from stream_linreg.jit.vector import LANES
 
 # In a block of more cells than this, the overhead of `Engine.process` no longer shows.
 CHAINED_CELLS = 32_768
@@ -51,13 +53,14 @@ class Runner:
         self._engine = engine
         self.chains = not (engine.river or engine.waiting)  # whether learning may go round `Engine.process`
         self._counts = np.zeros(2, np.int64)
-        self._count_of = memoryview(self._counts)
+        self._count_of = self._counts.data
         self._allocate(1, limits.MAX_COLUMNS)
         self._parts = Held(self._current_parts())
         self._dense = _dense_block((), np.zeros(1))
         self._row, self._cells = (Held(engine.encoder.cells(self._dense)) for _ in range(2))
         self.parts, self.row = self._parts.address, self._row.address
         self.chain = entry_point(chain, self._parts.type, self._row.type, types.int64)
+        self._last_refit = engine.refits.latest, engine.refits.latest_at
         self.keys: tuple[object, ...] | None = None
 
     @property
@@ -66,6 +69,22 @@ class Runner:
         self._settle()
         self._parts.put(self._current_parts())
         return self._engine
+
+    @contextmanager
+    def refitted(self) -> Iterator[Engine]:
+        """The engine as a run would leave it, after a last refit, which is then taken back."""
+        engine = self.engine
+        refits = engine.refits
+        scheduled = refits.latest, refits.latest_at
+        try:
+            with one_blas_thread():
+                if engine.refit_is_stale and self._last_refit[1] == engine.learned:
+                    refits.latest, refits.latest_at = self._last_refit
+                engine.refit_now(final=True)
+                self._last_refit = refits.latest, refits.latest_at
+                yield engine
+        finally:
+            refits.latest, refits.latest_at = scheduled
 
     @property
     def fields(self) -> dict[str, int]:
@@ -79,11 +98,11 @@ class Runner:
         """False if the engine has yet to hear of a name that its settings leave out."""
         engine = self._engine
         if (engine.settings.features or engine.settings.ignore) and not engine.roles.excluded.issuperset(
-            filter(engine.vocabulary.excludes, names)
+            name for name in names if engine.vocabulary.excludes(name)
         ):
             return False
         numbers = np.zeros(1 + len(names))
-        self.keys, self.numbers = None, memoryview(numbers)
+        self.keys, self.numbers = None, numbers.data
         self.pack = struct.Struct(f"{len(numbers)}d").pack_into
         self._dense = _dense_block(names, numbers)
         self._row.put(self._engine.encoder.cells(self._dense))
@@ -158,7 +177,7 @@ class Runner:
         flags, self._actions, self._faults = np.empty((3, size), np.uint8)
         no_slots, no_memos, no_river = np.empty(0, np.int64), np.empty((0, LANES)), np.empty(0)
         self._steps = Steps(flags, np.empty(size), no_slots, no_memos, no_river, np.empty((1, size)))
-        self.predictions = memoryview(self._steps.out[0])
+        self.predictions = self._steps.out[0].data
 
     def _current_parts(self) -> Parts:
         engine = self._engine

@@ -111,7 +111,7 @@ class ValueReader:
     def target(self, value: Any) -> float:
         if type(value) is float:
             return value
-        if isinstance(value, CONTAINERS) and getattr(value, "ndim", 1):
+        if isinstance(value, CONTAINERS) and getattr(value, "shape", None) != ():
             raise InputError(f"{BAD_TARGET}a {type(value).__name__}")
         number = self.read(value, self.settings.target)
         if isinstance(number, bytes):
