@@ -10,6 +10,7 @@ from stream_linreg.engine.window import Window
 from stream_linreg.solve.refit import Fit, fit_moments
 
 PLAN_SAMPLE = 1_000  # rows
+PLAN_EVERY = 8  # refits, once past the first few
 
 
 class Refits:
@@ -38,7 +39,8 @@ class Refits:
             self.window.seal(self.schedule.window, columns.numeric)
         if learned == self._next_refit:
             fit = self.fit(columns)
-        if fit is not None or learned == 1:
+        period = learned // self.schedule.refit_every
+        if learned == 1 or (fit is not None and (period < PLAN_EVERY or period % PLAN_EVERY == 0)):
             self._plan(columns)
         self._set_stops()
         return fit

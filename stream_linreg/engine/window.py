@@ -24,9 +24,8 @@ class Segment:
     moments: Moments | None = None
     name: str | None = None
 
-    @property
-    def end(self) -> int:
-        return self.first + self.rows.size
+    def __post_init__(self) -> None:
+        self.end = self.first + self.rows.size
 
     @property
     def wild(self) -> int:
@@ -63,9 +62,13 @@ class Window:
     def seal(self, size: int, numeric: Flags) -> None:
         segment = self._open_segment(numeric)
         self.wild_sealed += segment.wild
-        self.sealed = [kept for kept in (*self.sealed, segment) if kept.end > self.end - size]
+        start = self.end - size
+        # Fresh memory costs a page fault every few rows. One that a checkpoint has seen may still be in use.
+        spare = [old.rows for old in self.sealed if old.end <= start and old.name is None]
+        self.sealed = [kept for kept in (*self.sealed, segment) if kept.end > start]
         self.open_first, self.filled = self.end, 0
-        self.open = empty_rows(segment.rows.size, int(segment.rows.starts[-1]) * 17 // 16)
+        cells = int(segment.rows.starts[-1])
+        self.open = spare[0] if spare else empty_rows(segment.rows.size, cells + cells // 16)
 
     def _open_segment(self, numeric: Flags) -> Segment:
         rows = judged = self.open.cut(0, self.filled)
@@ -83,16 +86,14 @@ class Window:
 
     def folds(self, size: int, count: int, numeric: Flags) -> list[Moments]:
         """The last `size` rows as contiguous folds, cut between segments if those are small enough."""
-        segments, start = [*self.sealed, self._open_segment(numeric)], self._start(size)
+        segments, start = self.sealed + [self._open_segment(numeric)] * (self.filled > 0), self._start(size)
         cuts = [start + (self.end - start) * k // count for k in range(1, count)]
         if self.sealed and self.sealed[-1].rows.size * count <= self.end - start:
             ends = [segment.end for segment in segments if segment.end > start]
-            cuts = [min(ends, key=lambda end: abs(end - cut)) for cut in cuts]
+            cuts = [ends[k] for k in np.abs(np.subtract.outer(cuts, ends)).argmin(axis=1)]
         folds = []
         for first, end in pairwise(sorted({start, *cuts, self.end})):
-            parts = [
-                s.summary(first, end, numeric) for s in segments if max(s.first, first) < min(s.end, end)
-            ]
+            parts = [s.summary(first, end, numeric) for s in segments if first < s.end and s.first < end]
             folds.append(parts[0] if len(parts) == 1 else merge(parts))
         return [fold for fold in folds if fold.rows]
 

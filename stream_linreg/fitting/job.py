@@ -60,8 +60,8 @@ class _Job(ExitStack):
         if self.run.rejects == "-":
             raise SettingsError("the fit goes to stdout: give --rejects a file")
 
-    def open(self, paths: list[str], settings: ModelSettings, again: bool) -> Batches:
-        source = self.enter_context(closing(FileSource(paths, settings, self._input, None)))
+    def open(self, paths: list[str], settings: ModelSettings, again: bool, saved: bool = False) -> Batches:
+        source = self.enter_context(closing(FileSource(paths, settings, self._input, {} if saved else None)))
         return Batches(source, self.enter_context(Spool[Batch]()) if again else None)
 
     def fit(self, reading: Reading, final: bool) -> Result:
@@ -108,7 +108,7 @@ class _Job(ExitStack):
 def fit_files(given: Given, files: list[str]) -> Result:
     with _Job(given, files) as job:
         settings, searching = job.given.load(ModelSettings), job.options.degree == "auto"
-        batches = job.open(files, settings, again=searching)
+        batches = job.open(files, settings, again=searching, saved=bool(job.run.state))
         store = job.new_store(job.run.state) if job.run.state else None
         sinks = job.reject_sinks(store.folder if store else None)
 

@@ -10,9 +10,9 @@ from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints, Rows, Text
 from stream_linreg.encode.kernels import hash_bytes
 from stream_linreg.encode.tables import GROW, IGNORED, SKIP, Cells
 from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.vector import Record, Records
 from stream_linreg.learn.buffer import copy_row
 from stream_linreg.learn.layout import LEARN, PREDICT
-from stream_linreg.learn.simd import Record, Records
 
 # An entry is an event that waits for its label, a label that came first, or an id that has been joined,
 # remembered so that a second label is known for what it is.

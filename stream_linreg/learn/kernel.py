@@ -4,11 +4,11 @@ import math
 
 from stream_linreg.arrays import Floats, Rows
 from stream_linreg.jit import inline, kernel, subroutine
+from stream_linreg.jit.vector import Records, Vector, lane, load, store, total, with_lane
 from stream_linreg.learn import layout as at
 from stream_linreg.learn import scaler, scoring, sgd
 from stream_linreg.learn.lanes import mixed_column
 from stream_linreg.learn.layout import Model, Steps
-from stream_linreg.learn.simd import Records, Vector, lane, load, store, total, with_lane
 
 MAX_LOG = 230.0  # of the largest usable magnitude, so that squared errors stay finite
 
@@ -80,9 +80,10 @@ def run_rows(model: Model, rows: Rows, steps: Steps, first: int, end: int, until
                 for which in range(at.REFIT + 1):
                     half_width = scoring.half_width(model.bands[which])
                     predictions = with_lane(predictions, at.HALF_WIDTH + which, half_width)
-            served = at.SGD if math.isnan(lane(predictions, serve)) else serve
-            half_width = lane(predictions, at.HALF_WIDTH + served)
-            put_prediction(steps.out, i, lane(predictions, served), half_width, options.log_target)
+            served, half_width = lane(predictions, at.SGD), lane(predictions, at.HALF_WIDTH + at.SGD)
+            if serve == at.REFIT and not math.isnan(lane(predictions, at.REFIT)):
+                served, half_width = lane(predictions, at.REFIT), lane(predictions, at.HALF_WIDTH + at.REFIT)
+            put_prediction(steps.out, i, served, half_width, options.log_target)
             if flags == at.PREDICT:
                 if len(steps.slots) and steps.slots[i] >= 0:
                     store(steps.memos[2 * steps.slots[i]], lanes)

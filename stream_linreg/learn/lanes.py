@@ -7,12 +7,7 @@ the gain stands clear of chance, so on a steady stream θ settles.
 
 from stream_linreg.encode.tables import OCCASIONAL
 from stream_linreg.jit import inline, subroutine
-from stream_linreg.learn import newton
-from stream_linreg.learn.cholesky import solve_in_place
-from stream_linreg.learn.layout import Model
-from stream_linreg.learn.rates import FLOOR, SPAN
-from stream_linreg.learn.scaler import refresh_level, refresh_slope
-from stream_linreg.learn.simd import (
+from stream_linreg.jit.vector import (
     LANES,
     Record,
     Vector,
@@ -25,6 +20,11 @@ from stream_linreg.learn.simd import (
     total,
     where_less,
 )
+from stream_linreg.learn import newton
+from stream_linreg.learn.cholesky import solve_in_place
+from stream_linreg.learn.layout import Model
+from stream_linreg.learn.rates import FLOOR, SPAN
+from stream_linreg.learn.scaler import refresh_level, refresh_slope
 
 MEMORY = 1000.0  # events
 REWEIGH_EVERY = 32

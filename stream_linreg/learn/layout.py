@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Bytes, Floats, Indices, Ints
-from stream_linreg.learn.simd import LANES, VECTOR, Records
+from stream_linreg.jit.vector import LANES, VECTOR, Records
 
 # Lanes of a vector of predictions. The ring keeps the target in TARGET; a memo keeps half-widths there.
 SGD, REFIT, LAST_Y, RIVER, FROZEN_SGD, FROZEN_REFIT = range(6)
@@ -43,9 +43,11 @@ TERM = np.dtype(
         ("evidence", np.float64),  # that the error follows this input at a scale far below `scale`
         ("pull", np.float64),  # the coefficient that it would take with no L1 penalty, standardised
         ("rescaled_at", np.int64),  # events learned when its scale last jumped
-        ("is_number", np.int64),
+        ("known_scale", np.float64),  # what a jump is measured from
         ("last", np.float64),  # value of the block being folded
-        ("by_newton", np.int64),  # its first lane moves by Newton steps alone
+        ("blocks_astray", np.int32),  # in a row, whose deviation was far from `known_scale`
+        ("is_number", np.int16),
+        ("by_newton", np.int16),  # its first lane moves by Newton steps alone
     ]
 )
 
@@ -125,6 +127,7 @@ OPTIONS = np.dtype(
         ("newton", np.int64),
         ("width", np.int64),  # columns in use
         ("usual_count", np.int64),
+        ("all_usual", np.int64),
     ]
 )
 
@@ -140,7 +143,7 @@ class Model(NamedTuple):
     newton: Records
     matrix: Floats  # scratch: a system being solved
     kinds: Bytes
-    usual: Indices  # the usual columns, ascending
+    usual: Indices  # the usual columns, ascending, then the column limit
     active: Indices  # scratch: the current row's terms
     inputs: Floats  # scratch: their values
     ring: Floats  # the last predictions and targets

@@ -8,10 +8,10 @@ from stream_linreg import limits
 from stream_linreg.arrays import Bytes, LinearModel, State
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.encode.tables import OCCASIONAL, USUAL
+from stream_linreg.jit.vector import LANES, Records, aligned_zeros
 from stream_linreg.learn import kernel, rates
 from stream_linreg.learn import layout as at
 from stream_linreg.learn.scoring import BAND_WARM_UP
-from stream_linreg.learn.simd import LANES, Records, aligned_zeros
 
 _SAVED_WHOLE = ("head", "target", "newton", "tallies", "bands")
 _MEAN_ABSOLUTE = (2 / np.pi) ** 0.5  # of a standard Gaussian
@@ -38,7 +38,7 @@ class Learner:
             newton=aligned_zeros(1, at.NEWTON),
             matrix=np.zeros(at.NEWTON["moments"].shape),
             kinds=kinds,
-            usual=np.zeros(limits.MAX_COLUMNS, np.int32),
+            usual=np.zeros(limits.MAX_COLUMNS + 1, np.int32),
             active=np.zeros(2 * limits.MAX_COLUMNS, np.int32),
             inputs=np.zeros(2 * limits.MAX_COLUMNS),
             ring=aligned_zeros(settings.rolling * LANES, np.float64).reshape(-1, LANES),
@@ -88,7 +88,7 @@ class Learner:
     def _list_columns(self, width: int) -> None:
         kinds, known = self.model.kinds[:width], self.width
         usual = np.flatnonzero(kinds == USUAL)
-        self.model.usual[: len(usual)] = usual
+        self.model.usual[: len(usual)], self.model.usual[len(usual)] = usual, limits.MAX_COLUMNS
         self.model.terms["is_number"][: 2 * width : 2] = kinds >= USUAL
         settings = self.settings
         unconstrained = settings.intercept and settings.l1 + settings.l2 == 0 and settings.batch_size == 1
@@ -98,7 +98,7 @@ class Learner:
         self.model.terms["by_newton"][2 * usual] = self.options["newton"]
         if (kinds[known:] == USUAL).any():
             self.head["newton_age"] = self.head["newton_due"] = 0
-        self.options["usual_count"] = len(usual)
+        self.options["usual_count"], self.options["all_usual"] = len(usual), len(usual) == width
         self.options["width"] = self.width = width
 
     def mix(self) -> LinearModel:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from stream_linreg.jit.vector import Records
 from stream_linreg.learn import layout as at
-from stream_linreg.learn.simd import Records
 
 
 def finite(value: Any) -> float | None:

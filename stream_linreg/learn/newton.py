@@ -8,10 +8,10 @@ feature's largest value would, so that a heavy tail cannot make a wild predictio
 from numba import uint64
 
 from stream_linreg.jit import inline, subroutine
+from stream_linreg.jit.vector import LANES, Record, load, splat, store
 from stream_linreg.learn.cholesky import solve_in_place
 from stream_linreg.learn.layout import Model
 from stream_linreg.learn.scaler import WILD
-from stream_linreg.learn.simd import LANES, Record, load, splat, store
 
 EVERY_EVENT = 16_384  # past this age the moments take one event in eight, which is ample and cheap
 JUMP_EVERY = 2_048  # events, at most

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_linreg.jit import inline
-from stream_linreg.learn.simd import Vector, load, maximum, root, where_less
+from stream_linreg.jit.vector import Vector, load, maximum, root, where_less
 
 # α = GAIN · max(FLOOR, (1 + age / SPAN)^−POWER), a slope's being shared among the row's terms. The first
 # lanes converge on a steady stream, the middle ones follow drifting slopes, the last ones a drifting level.

@@ -11,9 +11,9 @@ import math
 import numpy as np
 
 from stream_linreg.jit import inline, subroutine
+from stream_linreg.jit.vector import Record, Vector, lane, load, splat, store, total
 from stream_linreg.learn import layout as at
 from stream_linreg.learn.rates import INDICATOR_SCALE, LEVEL_GAIN, SLOPE_GAIN, decay
-from stream_linreg.learn.simd import Record, Vector, lane, load, splat, store, total
 
 BLOCK = 128
 MEMORY = 10_000.0  # values
@@ -24,7 +24,7 @@ WILD = 1000.0  # scales from the mean at which a value is not believed, until it
 TOO_WIDE = 10.0  # scale over a block's deviation at which evidence is gathered
 ENOUGH_EVIDENCE = 10.0  # a discounted sum of z-scores: over four of its deviations
 HOPELESS = 1e4  # error over y's deviation at which no weight is worth keeping
-RESCALE = 30.0  # a jump in scale that users hear about
+JUMP_UP, JUMP_DOWN, JUMP_BLOCKS = 20.0, 500.0, 4  # what users hear about; smooth features often look small
 
 _SQUARE = np.eye(8)[at.SUM_WW].copy()
 
@@ -83,6 +83,16 @@ def observe(term: Record, value: float, linear: Vector, constant: Vector) -> boo
     return True
 
 
+@inline
+def _watch_scale(term: Record, deviation: float, learned: int) -> None:
+    astray = deviation > JUMP_UP * term.known_scale > 0 or 0 < deviation * JUMP_DOWN < term.known_scale
+    term.blocks_astray = term.blocks_astray + 1 if astray else 0
+    if term.blocks_astray == JUMP_BLOCKS:
+        term.rescaled_at, term.known_scale = learned, deviation
+    elif not astray:  # follows a larger deviation at once, and a smaller one slowly
+        term.known_scale = max(deviation, 0.99 * term.known_scale if deviation > 0 else term.known_scale)
+
+
 @subroutine
 def fold(options: Record, term: Record, learned: int, ageing: float) -> tuple[float, float, float]:
     """End a block. Gives how far the centre moved, and the block's deviation and typical error."""
@@ -92,7 +102,7 @@ def fold(options: Record, term: Record, learned: int, ageing: float) -> tuple[fl
     variance = max(lane(sums, at.SUM_WW) / n - offset * offset, 0.0)
     covariance = lane(sums, at.SUM_WE) / n - offset * mean_error
     error_variance = lane(sums, at.SUM_EE) / n - mean_error * mean_error
-    mean, deviation, old_scale = term.anchor + offset, math.sqrt(variance), term.scale
+    mean, deviation = term.anchor + offset, math.sqrt(variance)
 
     if 0 < deviation * TOO_WIDE < term.scale and error_variance > 0 and n >= 8:
         correlation = covariance / (deviation * math.sqrt(error_variance))
@@ -113,8 +123,8 @@ def fold(options: Record, term: Record, learned: int, ageing: float) -> tuple[fl
     centred = options.standardize and options.intercept and term.is_number
     spread = math.sqrt(term.variance) if centred else math.hypot(math.sqrt(term.variance), term.mean)
     term.scale = max(spread, term.peak / PEAK_SCALES)
-    if term.count > 4 * BLOCK and old_scale > 0 and not 1 / RESCALE < term.scale / old_scale < RESCALE:
-        term.rescaled_at = learned
+    if n == BLOCK:
+        _watch_scale(term, deviation, learned)
 
     if term.count == 0:
         term.first_seen = learned

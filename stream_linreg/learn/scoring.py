@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from stream_linreg.jit import inline, subroutine
+from stream_linreg.jit.vector import Record, Vector, lane, load, splat, store, where_less, with_lane
 from stream_linreg.learn import layout as at
 from stream_linreg.learn.layout import Model
 from stream_linreg.learn.sgd import track_scale
-from stream_linreg.learn.simd import Record, Vector, lane, load, splat, store, where_less, with_lane
 
 # Drift is the frozen copy's error staying above DRIFT_RISE times its usual size. One event adds at most
 # DRIFT_RISE to the score, so it takes dozens, and steady noise drains the score by about 1 an event.

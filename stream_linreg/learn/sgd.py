@@ -6,14 +6,9 @@ import numpy as np
 from numba import uint32, uint64
 
 from stream_linreg.arrays import Rows
-from stream_linreg.encode.tables import HIDDEN, OCCASIONAL, USUAL
+from stream_linreg.encode.tables import HIDDEN, OCCASIONAL
 from stream_linreg.jit import inline, subroutine
-from stream_linreg.learn import layout as at
-from stream_linreg.learn import newton, scaler
-from stream_linreg.learn.lanes import REVIEW_EVERY, REWEIGH_EVERY, judge, review, reweigh, start_over
-from stream_linreg.learn.layout import Model
-from stream_linreg.learn.rates import FADE, TERMS_A_SPAN
-from stream_linreg.learn.simd import (
+from stream_linreg.jit.vector import (
     Record,
     Vector,
     lane,
@@ -25,6 +20,11 @@ from stream_linreg.learn.simd import (
     total,
     with_lane,
 )
+from stream_linreg.learn import layout as at
+from stream_linreg.learn import newton, scaler
+from stream_linreg.learn.lanes import REVIEW_EVERY, REWEIGH_EVERY, judge, review, reweigh, start_over
+from stream_linreg.learn.layout import Model
+from stream_linreg.learn.rates import FADE, TERMS_A_SPAN
 
 TEACHES = 10.0  # an event teaches an error of at most this many scales of y, or of the recent error
 UNBELIEVED = 100.0  # and nothing at all past this many, until such errors recur
@@ -38,54 +38,61 @@ def add_fixed(fixed: Record, value: float, predictions: Vector) -> Vector:
     return predictions + (load(fixed.coef) * (value - load(fixed.fill)) - load(fixed.missing))
 
 
-@subroutine
-def _list_odd_terms(model: Model, rows: Rows, i: int) -> int:
-    """List the terms of a row that is not just the usual columns. Gives their number."""
-    active, inputs, count = model.active, model.inputs, 0
-    usual, next_usual = model.usual[: model.options[0].usual_count], 0
-    end = rows.starts[i + 1]
-    for c in range(rows.starts[i], end + 1):
-        column = rows.columns[c] if c < end else len(model.kinds)
-        while next_usual < len(usual) and usual[next_usual] <= column:
-            absent = usual[next_usual]
-            next_usual += 1
-            if absent != column:
-                active[count], inputs[count] = 2 * absent + 1, 1.0
-                count += 1
-                term = model.terms[2 * absent]
-                if term.mean != term.centre:
-                    active[count], inputs[count] = 2 * absent, term.mean
-                    count += 1
-        if c < end and model.kinds[column] != HIDDEN:
-            active[count], inputs[count] = 2 * column, rows.values[c]
-            count += 1
+@inline
+def _list_term(model: Model, count: int, index: int, value: float) -> int:
+    model.active[uint64(count)], model.inputs[uint64(count)] = index, value
+    return count + 1
+
+
+@inline
+def _list_terms(model: Model, rows: Rows, i: int) -> int:
+    """List a row's terms in order, with marks for what is missing or occasional. Gives their number."""
+    c, end, count = uint64(rows.starts[i]), uint64(rows.starts[i + 1]), 0
+    for u in range(uint64(model.options[0].usual_count + 1)):
+        usual = model.usual[u]  # the list ends with a column past all others
+        while c < end and rows.columns[c] < usual:
+            column = uint32(rows.columns[c])
+            if model.kinds[column] != HIDDEN:
+                count = _list_term(model, count, 2 * column, rows.values[c])
             if model.kinds[column] == OCCASIONAL:
-                active[count], inputs[count] = 2 * column + 1, 1.0
-                count += 1
+                count = _list_term(model, count, 2 * column + 1, 1.0)
+            c += uint64(1)
+        if c < end and rows.columns[c] == usual:
+            count = _list_term(model, count, 2 * usual, rows.values[c])
+            c += uint64(1)
+        elif usual < len(model.kinds):
+            term = model.terms[2 * usual]
+            if term.mean != term.centre:
+                count = _list_term(model, count, 2 * usual, term.mean)
+            count = _list_term(model, count, 2 * usual + 1, 1.0)
     return count
+
+
+@inline
+def _add_term(term: Record, value: float, lanes: Vector, reach: Vector) -> tuple[Vector, Vector]:
+    u = splat(value - term.centre)
+    return lanes + load(term.theta) * u, reach + load(term.rate) * (u * u)
 
 
 @inline
 def predict(model: Model, rows: Rows, i: int) -> tuple[Vector, Vector, Vector, int]:
     """The lanes' predictions, the fixed models', how far a unit step would move the lanes', and the terms."""
     fixed, start, end = load(model.head[0].fixed_base), uint64(rows.starts[i]), uint64(rows.starts[i + 1])
-    usual = 0
-    for c in range(start, end):
-        column = uint32(rows.columns[c])
-        fixed = add_fixed(model.fixed[column], rows.values[c], fixed)
-        usual += model.kinds[column] == USUAL
-        model.active[c - start], model.inputs[c - start] = 2 * column, rows.values[c]
-    count = int(np.int64(end - start))
-    if usual != count or usual != model.options[0].usual_count:
-        count = _list_odd_terms(model, rows, i)
-
-    lanes, reach = splat(0.0), splat(0.0)
-    for k in range(uint64(count)):
-        term = model.terms[uint32(model.active[k])]
-        u = model.inputs[k] - term.centre
-        lanes += load(term.theta) * u
-        reach += load(term.rate) * u * u
-    return lanes + load(model.target[0].theta), fixed, reach, int(count)
+    lanes, reach, count = splat(0.0), splat(0.0), int(np.int64(end - start))
+    options = model.options[0]
+    if options.all_usual and count == options.width:
+        for k in range(end - start):
+            value = rows.values[start + k]
+            fixed = add_fixed(model.fixed[k], value, fixed)
+            lanes, reach = _add_term(model.terms[k + k], value, lanes, reach)
+            model.active[k], model.inputs[k] = k + k, value
+    else:
+        for c in range(start, end):
+            fixed = add_fixed(model.fixed[uint32(rows.columns[c])], rows.values[c], fixed)
+        count = _list_terms(model, rows, i)
+        for k in range(uint64(count)):
+            lanes, reach = _add_term(model.terms[uint32(model.active[k])], model.inputs[k], lanes, reach)
+    return lanes + load(model.target[0].theta), fixed, reach, count
 
 
 @inline

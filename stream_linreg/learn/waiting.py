@@ -6,11 +6,11 @@ from stream_linreg.arrays import Block, Flags, Ints, Rows, State, Texts
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.encode.encoder import Encoded
 from stream_linreg.encode.tables import SKIP, Cells
+from stream_linreg.jit.vector import LANES
 from stream_linreg.learn import join
 from stream_linreg.learn.buffer import append_flagged, empty_rows, joined, trimmed, with_room
 from stream_linreg.learn.layout import Steps
 from stream_linreg.learn.parts import part_name
-from stream_linreg.learn.simd import LANES
 
 PART_SLOTS = 32_768  # held rows that are saved together, once
 _NO_INTS = np.empty(0, np.int64)

@@ -1,4 +1,4 @@
-"""Sums of products over rows: BLAS for the columns that most rows have, a kernel for the rest.
+"""Sums of products over rows: dense for the columns that most rows have, sparse for the rest.
 
 A *term* is `2 * column` for the column's value less its origin (0 where absent), or `2 * column + 1` for
 the 0/1 presence of a numeric column that some rows lack.
@@ -10,11 +10,10 @@ import numpy as np
 
 from stream_linreg.arrays import Flags, Floats, Indices, Ints, Rows
 from stream_linreg.jit import kernel
+from stream_linreg.solve.products import Products
 from stream_linreg.solve.rows import as_matrix, cells
 
-# Rows in one BLAS call: at 20 columns they stay in the processor's cache.
-_BLOCK_ROWS = 512
-# BLAS beats the kernel on a column that at least this share of the rows have.
+# Dense products beat sparse ones on a column that at least this share of the rows have.
 _DENSE_SHARE = 0.25
 _ORIGIN_SAMPLE = 64
 
@@ -37,14 +36,10 @@ def _near_mean(values: Floats) -> Floats:
 
 def _uniform(columns: Indices, x: Floats, y: Floats) -> Gram:
     origin = np.append(_near_mean(x), _near_mean(y))
-    size = len(origin) + 1
-    sums = np.zeros((size, size))
-    scratch = np.empty((min(len(y), _BLOCK_ROWS), size))
-    for first in range(0, len(y), _BLOCK_ROWS):
-        block = scratch[: len(y) - first]
+    products = Products(len(y), len(origin) + 1)
+    for first, block in products.blocks():
         _centre(x[first:], y[first:], origin, block)
-        sums += block.T @ block
-    return Gram(2 * columns.astype(np.int64), origin, sums)
+    return Gram(2 * columns.astype(np.int64), origin, products.sums)
 
 
 def _ragged(rows: Rows, numeric: Flags) -> Gram:
@@ -64,15 +59,15 @@ def _ragged(rows: Rows, numeric: Flags) -> Gram:
     place_of[terms] = place
     y_origin = _near_mean(rows.y)
     sums = np.zeros((size, size))
-    scratch = np.empty((min(rows.size, _BLOCK_ROWS), dense))
+    products = Products(rows.size, dense)
     places, values = np.empty(size, np.int64), np.empty(size)
-    for first in range(0, rows.size, _BLOCK_ROWS):
-        block = scratch[: rows.size - first]
+    for first, block in products.blocks():
         block.fill(0.0)
-        block[:, -2] = rows.y[first : first + len(block)] - y_origin
-        block[:, -1] = 1.0
-        _spread(rows.starts[first:], rows.columns, rows.values, origin, place_of, block, sums, places, values)
-        sums[:dense, :dense] += block.T @ block
+        block[:, dense - 2] = rows.y[first : first + len(block)] - y_origin
+        block[:, dense - 1] = 1.0
+        starts = rows.starts[first:]
+        _spread(starts, rows.columns, rows.values, origin, place_of, dense, block, sums, places, values)
+    sums[:dense, :dense] = products.sums
     sums = np.tril(sums) + np.tril(sums, -1).T
     order = np.append(place, (dense - 2, dense - 1))
     term_origin = np.append(np.where(terms & 1, 0.0, origin[terms >> 1]), y_origin)
@@ -106,13 +101,13 @@ def _spread(
     values: Floats,
     origin: Floats,
     place_of: Ints,
+    dense: int,
     block: Floats,
     sums: Floats,
     sparse_places: Ints,
     sparse_values: Floats,
 ) -> None:
     """Write dense terms into `block`, and add the products of sparse ones to the lower half of `sums`."""
-    dense = block.shape[1]
     for i in range(len(block)):
         held = 0
         for c in range(starts[i], starts[i + 1]):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_linreg.arrays import Flags, Floats, Indices, Ints, LinearModel, Rows
+from stream_linreg.jit import kernel
 
 
 def cells(rows: Rows) -> tuple[Indices, Floats]:
@@ -11,13 +12,21 @@ def cells(rows: Rows) -> tuple[Indices, Floats]:
     return rows.columns[owned], rows.values[owned]
 
 
+@kernel
+def _repeats(starts: Ints, columns: Indices, width: int) -> bool:
+    differs, later = False, columns[width:]
+    for i in range(len(starts)):
+        differs |= starts[i] != starts[0] + i * width
+    for c in range(len(later)):
+        differs |= later[c] != columns[c]
+    return not differs
+
+
 def as_matrix(rows: Rows) -> tuple[Indices, Floats] | None:
     """If every row has the same columns: those, and a view of the values with one line a row."""
     columns, values = cells(rows)
     width = len(columns) // max(rows.size, 1)
-    if not width or width * rows.size != len(columns) or not (np.diff(rows.starts) == width).all():
-        return None
-    if not (columns[width:] == columns[:-width]).all():
+    if not width or width * rows.size != len(columns) or not _repeats(rows.starts, columns, width):
         return None
     return columns[:width], values.reshape(rows.size, width)
 

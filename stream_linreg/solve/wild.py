@@ -12,8 +12,8 @@ _RANGES = 100
 _DEVIATIONS = 1000
 # So many far values in a row, at either end, may be a change that goes on outside these rows.
 _LASTING = 5
-# Rows laid side by side, so that NumPy's loops are long.
-_ABREAST = 32
+# Rows laid side by side, so that the loop is long enough to vectorise.
+_ABREAST = 16
 
 
 def tame_rows(rows: Rows, numeric: Flags) -> Flags | None:
@@ -52,11 +52,10 @@ def _suspects(rows: Rows, numeric: Flags) -> Flags:
         _extremes(*cells(rows), low, high, count)
     else:
         columns, x = matrix
-        whole = rows.size - rows.size % _ABREAST
-        abreast = x[:whole].reshape(-1, _ABREAST * len(columns))
-        for out, pick in ((low, np.minimum), (high, np.maximum)):
-            best = pick.reduce(abreast, initial=out[-1]).reshape(_ABREAST, -1)
-            out[columns] = pick.reduce(np.concatenate((best, x[whole:])))
+        bounds = np.tile(x[0], (2, _ABREAST))
+        _running_bounds(x.reshape(-1), bounds[0], bounds[1])
+        bounds = bounds.reshape(2 * _ABREAST, -1)
+        low[columns], high[columns] = bounds.min(axis=0), bounds.max(axis=0)
         count[columns] = rows.size
     low[-1], high[-1], count[-1] = rows.y.min(), rows.y.max(), rows.size
     doubtful = (high > low) & (count >= _FEWEST_VALUES)
@@ -84,6 +83,15 @@ def _wild(values: Floats) -> Ints:
             if len(wild) < _LASTING or not at_an_end:
                 return wild
     return np.zeros(0, np.int64)
+
+
+@kernel
+def _running_bounds(values: Floats, low: Floats, high: Floats) -> None:
+    for first in range(0, len(values), len(low)):
+        line = values[first : first + len(low)]
+        for j in range(len(line)):
+            low[j] = line[j] if line[j] < low[j] else low[j]
+            high[j] = line[j] if line[j] > high[j] else high[j]
 
 
 @kernel

@@ -124,6 +124,13 @@ def test_warnings_name_the_field_and_a_remedy(field, says):
     assert [w for w in warnings if w.startswith("f: ") and says in w], warnings
 
 
+@pytest.mark.parametrize("factor", [60, 1e6, 1e-3])
+def test_a_jump_in_scale_is_remembered_after_it_has_left_the_window(factor):
+    x, y, _ = linear(20_000)
+    x[10_000:, 1] *= factor
+    assert learn(x, y, window=1_000)[0].report()["warnings"][0].startswith("x1: jumped in scale")
+
+
 def test_ordinary_fields_raise_no_warning():
     rng = np.random.default_rng(0)
     events = stream(
