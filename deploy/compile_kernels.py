@@ -1,12 +1,14 @@
 """Fills numba's cache by putting a few events through each path that a service uses."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
+from stream_linreg import limits
 from stream_linreg.kafka.private import Offset
 from stream_linreg.sources.kafka.codecs import Inflater
 from stream_linreg.sources.kafka.fetch import Fetch
@@ -20,7 +22,9 @@ def command(*arguments, input=b""):
 def read_a_kafka_batch():
     batch = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=1024)
     batch.append(0, 0, None, b"{}", [])
-    list(Fetch(bytes(batch.build()), Offset(0), []).pieces(Inflater(), csv=False))
+    return list(
+        Fetch(bytes(batch.build()), Offset(0), []).pieces(Inflater(limits.MAX_INFLATED_BYTES), csv=False)
+    )
 
 
 def main():
@@ -34,7 +38,7 @@ def main():
     with tempfile.TemporaryDirectory() as state:
         command("run", "--http", "127.0.0.1:0", "--model", "lasso", input=dense)
         for _ in range(2):  # the second resumes
-            command("run", "--state", state, "--id", "id", "--predictions", "-", input=mixed)
+            command("run", "--state", state, "--id", "id", "--predictions", os.devnull, input=mixed)
     read_a_kafka_batch()
 
 

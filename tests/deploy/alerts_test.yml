@@ -1,0 +1,38 @@
+# For `promtool test rules`.
+rule_files: [../../deploy/prometheus/alerts.yml]
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'stream_linreg_checkpoint_age_seconds{instance="idle"}', values: 0+60x30}
+      - {series: 'stream_linreg_unsaved{instance="idle"}', values: 0+0x30}
+      - {series: 'stream_linreg_checkpoint_age_seconds{instance="busy"}', values: 0+60x30}
+      - {series: 'stream_linreg_unsaved{instance="busy"}', values: 1+0x30}
+      - {series: 'stream_linreg_status{instance="idle", status="idle"}', values: 1+0x30}
+      - {series: 'stream_linreg_status{instance="idle", status="stuck"}', values: 0+0x30}
+      - {series: 'stream_linreg_status{instance="busy", status="rejecting"}', values: 1+0x30}
+      - {series: 'stream_linreg_events_total{instance="idle"}', values: 9+0x30}
+      - {series: 'stream_linreg_rejected_total{instance="idle"}', values: 9+0x30}
+      - {series: 'stream_linreg_events_total{instance="busy"}', values: 0+100x30}
+      - {series: 'stream_linreg_rejected_total{instance="busy"}', values: 0+2x30}
+      - {series: 'stream_linreg_r2_frozen{instance="busy", model="sgd"}', values: -1+0x40}
+      - {series: 'stream_linreg_r2_frozen{instance="busy", model="ridge"}', values: 0.5+0x40}
+    alert_rule_test:
+      - alertname: StreamLinregCheckpointOld
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: busy, severity: critical}
+            exp_annotations: {summary: New work has not been saved for over ten minutes.}
+      - alertname: StreamLinregNotReady
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: busy, status: rejecting, severity: critical}
+            exp_annotations: {summary: The learner is rejecting.}
+      - alertname: StreamLinregRejects
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: busy, severity: warning}
+            exp_annotations: {summary: Over 1% of events are rejected.}
+      - alertname: StreamLinregPoorModel
+        eval_time: 40m
+        exp_alerts: []
