@@ -122,5 +122,6 @@ class Publisher:
     def _add_point(self, pulse: Pulse) -> None:
         number = self._history[-1].number + 1 if self._history else 1
         r2 = {name: model["r2"] for name, model in self._figures["models"].items()}
-        point = Point(number, round(time.time(), 3), pulse.rate, pulse.lag, self._figures["alpha"], r2)
+        alpha = self._figures["alpha"] if self._predictor else None  # no step has used it yet
+        point = Point(number, round(time.time(), 3), pulse.rate, pulse.lag, alpha, r2)
         self._history = (*self._history[1 - KEPT_POINTS :], point)
