@@ -1,6 +1,5 @@
 """The streaming model as a Python object."""
 
-import math
 import os
 import struct
 import threading
@@ -32,7 +31,7 @@ Event = Mapping[Any, Any] | Sequence[Any] | np.ndarray[Any, Any]
 
 # Up to this many cells, all are checked before any is learned. Beyond it, a way back costs less.
 CHECKED_CELLS = 1_000_000
-_NOT_PLAIN = (struct.error, OverflowError)
+_NOT_PLAIN = (struct.error, TypeError, ValueError, OverflowError)
 
 
 class OnlineRegressor:
@@ -75,7 +74,7 @@ class OnlineRegressor:
             runner, event = self._runner, x if type(x) is dict else self._as_dict(x)
             if tuple(event) == runner.keys or self._lay_out(event):
                 try:
-                    runner.pack(runner.numbers, 0, math.nan, *event.values())
+                    runner.pack(*event.values())
                     if runner.chain(runner.parts, runner.row, 0) == 1:
                         return runner.predictions[0]
                 except _NOT_PLAIN:
@@ -89,7 +88,8 @@ class OnlineRegressor:
             packs = self._learns_packed and (event is x or self._array_width == len(event))
             if packs and (tuple(event) == runner.keys or self._lay_out(event)):
                 try:
-                    runner.pack(runner.numbers, 0, y, *event.values())
+                    runner.target[0] = y
+                    runner.pack(*event.values())
                     if runner.chain(runner.parts, runner.row, 1) == 1:
                         return
                 except _NOT_PLAIN:

@@ -1,9 +1,11 @@
 """Runs blocks through an engine, with little overhead when they are small."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -17,8 +19,8 @@ from stream_linreg.estimators.held import Held, entry_point
 from stream_linreg.estimators.kernels import EVENTS, LEARNED, REFUSED, Parts, chain
 from stream_linreg.estimators.process import one_blas_thread, uninterrupted
 from stream_linreg.estimators.values import NO_TEXT
-from stream_linreg.learn.layout import Steps
 from stream_linreg.jit.vector import LANES
+from stream_linreg.learn.layout import Steps
 
 # In a block of more cells than this, the overhead of `Engine.process` no longer shows.
 CHAINED_CELLS = 32_768
@@ -45,8 +47,8 @@ def _dense_block(names: tuple[str, ...], numbers: Floats) -> Block:
 class Runner:
     """Not for two threads at once.
 
-    The quickest way in is one event of plain numbers: after `lay_out`, `pack` its target and values into
-    `numbers`, call `chain(parts, row, learn)`, and if that gives 1 read `predictions[0]`.
+    The quickest way in is one event of plain numbers: after `lay_out`, `pack` its values, set
+    `target[0]`, call `chain(parts, row, learn)`, and if that gives 1 read `predictions[0]`.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -101,9 +103,10 @@ class Runner:
             name for name in names if engine.vocabulary.excludes(name)
         ):
             return False
-        numbers = np.zeros(1 + len(names))
-        self.keys, self.numbers = None, numbers.data
-        self.pack = struct.Struct(f"{len(numbers)}d").pack_into
+        numbers = np.full(1 + len(names), np.nan)
+        self.keys = None
+        self.target: Any = numbers.data
+        self.pack = partial(struct.Struct(f"{len(names)}d").pack_into, numbers.data, numbers.itemsize)
         self._dense = _dense_block(names, numbers)
         self._row.put(self._engine.encoder.cells(self._dense))
         self.keys = keys
@@ -139,9 +142,10 @@ class Runner:
         size = len(block)
         cells = len(block.values) + size * len(self._engine.vocabulary.tables.products)
         if size > len(self._actions) or cells > len(self._rows.values):
-            self._settle()
-            self._allocate(max(size, len(self._actions)), max(cells * 5 // 4, len(self._rows.values)))
-            self._parts.put(self._current_parts())
+            with uninterrupted():
+                self._settle()
+                self._allocate(max(size, len(self._actions)), max(cells * 5 // 4, len(self._rows.values)))
+                self._parts.put(self._current_parts())
         self._cells.put(self._engine.encoder.cells(block))
         done: int = self.chain(self.parts, self._cells.address, learn)
         if done == REFUSED:
@@ -177,7 +181,7 @@ class Runner:
         flags, self._actions, self._faults = np.empty((3, size), np.uint8)
         no_slots, no_memos, no_river = np.empty(0, np.int64), np.empty((0, LANES)), np.empty(0)
         self._steps = Steps(flags, np.empty(size), no_slots, no_memos, no_river, np.empty((1, size)))
-        self.predictions = self._steps.out[0].data
+        self.predictions: Sequence[float] = self._steps.out[0].data
 
     def _current_parts(self) -> Parts:
         engine = self._engine

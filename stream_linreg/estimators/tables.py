@@ -15,6 +15,7 @@ from stream_linreg.estimators.events import EventReader
 from stream_linreg.estimators.values import CONTAINERS, TextStore, ValueReader, field_names, numbered_names
 
 _KINDS = "X must be an array of shape (rows, features), a list of dicts, or an eager frame"
+_NOT_IN_NUMPY = (nw.Int128, nw.UInt128)
 
 
 class _Schema(NamedTuple):
@@ -34,7 +35,7 @@ class TableReader:
     def read(self, X: Any, y: Any) -> Table:
         """`y` has a value for each row, or names a frame's column. With None, no row has a target."""
         if not isinstance(X, np.ndarray | list | tuple):
-            return self._frame(X, y)
+            return self._frame(X.to_native() if isinstance(X, nw.DataFrame) else X, y)
         if not isinstance(X, np.ndarray) and (not X or isinstance(X[0], Mapping)):
             return self._dicts(
                 lambda first, end: X[first:end], len(X[0]) if X else 0, self._targets(y, len(X))
@@ -119,7 +120,8 @@ class TableReader:
             labels,
             field_names(labels),
             NO_COLUMN if target is None else list(dtypes).index(target),
-            all_numbers=bool(dtypes) and all(map(is_number, dtypes.values())),
+            all_numbers=bool(dtypes)
+            and all(is_number(kind) and kind not in _NOT_IN_NUMPY for kind in dtypes.values()),
             nested=any(dtype.is_nested() for dtype in dtypes.values()),
             objects=[label for label in labels if holds_objects(frame.get_column(label))],
         )

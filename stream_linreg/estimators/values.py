@@ -16,6 +16,7 @@ from stream_linreg.config.model import ModelSettings
 from stream_linreg.decode.dialect import record_dialect
 from stream_linreg.decode.events import BAD_TARGET, TOO_LONG
 from stream_linreg.decode.spelling import Spelling, UnusableError, shown
+from stream_linreg.encode.vocabulary import is_named
 from stream_linreg.errors import InputError
 from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
 
@@ -46,6 +47,10 @@ def plain(value: Any) -> Any:
         return float(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if type(value).__name__ == "Period":
+        return plain(value.start_time)
+    if type(value).__name__ in ("Interval", "UUID"):
+        return str(value)
     if isinstance(value, np.ndarray):
         return list(value) if value.ndim else plain(value[()])
     if isinstance(value, Mapping):
@@ -100,7 +105,12 @@ class ValueReader:
     def read(self, value: Any, name: str) -> float | bytes:
         """A single value as a number, NaN if it is missing, or text."""
         if type(value) is not str and type(value) not in NUMBER_TYPES:
-            value = plain(value)
+            try:
+                value = plain(value)
+            except InputError as error:
+                if is_named(name, self.settings.ignore):
+                    return math.nan
+                raise InputError(f"in {shown(name)}, {error}") from None
         if isinstance(value, str):
             return (self._spell_again if len(value) <= _LONGEST_KEPT else self._spell)(value, name)
         try:

@@ -164,3 +164,25 @@ def test_a_prediction_is_the_intercept_and_the_coefficients():
     assert model.predict_many(X, serve="refit") == pytest.approx(
         refit["intercept"] + X @ list(refit["coef"].values())
     )
+
+
+def test_rarer_types_of_column():
+    y, values = [1, 2, 4, 3, 7, 5], [1, 0, 3, None, 5, 2]
+    bins = pd.cut([1, 6, 2, 5, 1, 6], 2)
+    for frame, same in (
+        (pl.DataFrame({"a": pl.Series(values, dtype=pl.Int128)}), values),
+        (pl.DataFrame({"a": values, "skip": [b"raw"] * 6}).cast({"a": pl.Decimal(9, 2)}), values),
+        (pa.record_batch({"a": values}), values),
+        (pd.DataFrame({"a": pd.Categorical(values), "skip": [object()] * 6}), values),
+        (pd.DataFrame({"a": bins}), list(map(str, bins))),
+        (pd.DataFrame({"a": pd.period_range("2020", periods=6, freq="M")}), ["2020-01-01"] * 6),
+    ):
+        expected = loop(OnlineRegressor(), [{"a": value} for value in same], y)
+        assert OnlineRegressor(ignore="skip").learn_many(frame, y).tolist() == expected
+
+
+def test_a_label_joins_its_event_by_id():
+    model = OnlineRegressor(id="ref")
+    model.learn_one({"ref": 7, "a": 2.0}, None)
+    model.learn_one({"ref": 7}, 3.0)
+    assert (model.report()["labels"]["joined"], list(model.coef)) == (1, ["a"])
