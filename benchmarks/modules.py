@@ -48,7 +48,7 @@ def kafka(runner, scale):
 def library(runner, scale):
     if not runner.peer_python:
         return {}
-    cells = max(round(4_000_000 * scale), 20_000)
+    cells = max(round(10_000_000 * scale), 20_000)
     found = _printed("library_bench", "--cells", cells, "--peer-python", runner.peer_python)
     return {f"library: {case}": _throughput(programs, river=None) for case, programs in found.items()}
 

@@ -20,10 +20,10 @@ RATE = int(os.environ.get("SOAK_KAFKA_RATE", "10000"))
 PARTITIONS = 6
 
 
-def paced(stream, enough):
+def paced(buffers, size, enough):
     """Until told to stop. After an outage it does not make up for lost time."""
-    for buffer in stream:
-        due = time.monotonic() + stream.size / RATE
+    for buffer in buffers:
+        due = time.monotonic() + size / RATE
         yield from buffer.splitlines()
         if enough.wait(max(due - time.monotonic(), 0)):
             return
@@ -31,12 +31,8 @@ def paced(stream, enough):
 
 def test_kills_and_broker_restarts_lose_and_leak_nothing(spawn, tmp_path):
     """Kills fill the first half. One process lives through the second, so that a leak has time to show."""
-    stream, enough, rng, samples = (
-        UntidyStream(int(2 * SECONDS * RATE)),
-        threading.Event(),
-        random.Random(0),
-        [],
-    )
+    stream = UntidyStream(int(2 * SECONDS * RATE))
+    buffers, enough, rng, samples = iter(stream), threading.Event(), random.Random(0), []
     every = min(SECONDS / 200, 1)
     with Broker() as broker, ThreadPoolExecutor(1) as pool:
         topic = broker.create_topic("events", PARTITIONS)
@@ -55,7 +51,11 @@ def test_kills_and_broker_restarts_lose_and_leak_nothing(spawn, tmp_path):
             samples.extend(watch.samples)
             return watch
 
-        writer = pool.submit(produce, broker, topic, paced(stream, enough), compression_type="lz4")
+        produce(broker, topic, next(buffers).splitlines())
+        cli(*command, "--until-end")  # compiles, if need be
+        writer = pool.submit(
+            produce, broker, topic, paced(buffers, stream.size, enough), compression_type="lz4"
+        )
         try:
             kills, half_time = 0, time.monotonic() + SECONDS / 2
             while time.monotonic() < half_time:
@@ -70,5 +70,5 @@ def test_kills_and_broker_restarts_lose_and_leak_nothing(spawn, tmp_path):
     print(f"\n{stream.sent:,} events, {kills + 1} kills")
     stream.assert_counted(report)
     assert survivor.report["events"] >= stream.sent - RATE * SECONDS / 8, "it did not recover from a restart"
-    survivor.assert_flat()
     assert_still_accurate(samples)
+    survivor.assert_flat()
