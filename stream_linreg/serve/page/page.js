@@ -52,10 +52,20 @@ function showCounts(report) {
   ];
   if (report.checkpoint_age_s != null) tiles.push(["Checkpoint", age(report.checkpoint_age_s)]);
   fill("counts", tiles.map(([name, value]) => element("div", [element("dt", name), element("dd", value)])));
-  fill("warnings", report.warnings.map((warning) => element("li", warning)));
-  part("warnings").hidden = !report.warnings.length;
+  const warnings = [...report.warnings, ...(report.group?.warnings ?? [])];
+  fill("warnings", warnings.map((warning) => element("li", warning)));
+  part("warnings").hidden = !warnings.length;
   const labels = Object.entries(report.labels ?? {}).map(([name, value]) => `${count(value)} ${name}`);
   Object.assign(part("labels"), { textContent: `Late labels: ${labels.join(", ")}.`, hidden: !labels.length });
+}
+
+function showGroup({ worker, partitions, group }) {
+  part("group").hidden = !group;
+  if (!group) return;
+  const present = Object.values(group.workers).filter((one) => !one.left).length;
+  part("group").textContent =
+    `These scores are worker ${worker}'s (partitions: ${partitions.length}). Its group (workers: ${present}) has ` +
+    `learned ${count(group.learned)} events, and their SGD models together score R² ${score(group.models.sgd.r2)}.`;
 }
 
 function showModels(models) {
@@ -90,8 +100,8 @@ function bar(model, value, largest) {
   return made;
 }
 
-function showCoefficients(models) {
-  const fits = Object.entries(models)
+function showCoefficients({ models, group }) {
+  const fits = Object.entries(group ? { ...models, group: group.models[group.best] } : models)
     .filter(([, model]) => model.coef)
     .map(([name, model]) => ({ name, intercept: model.intercept, coef: new Map(Object.entries(model.coef)) }));
   const size = (name) => Math.max(...fits.map((fit) => Math.abs(fit.coef.get(name) ?? 0)));
@@ -142,8 +152,9 @@ async function refresh() {
   showHeader(answer);
   showCounts(answer.report);
   showModels(answer.report.models);
+  showGroup(answer.report);
   showCharts(answer);
-  showCoefficients(answer.report.models);
+  showCoefficients(answer.report);
   showRejects(answer.rejects);
 }
 
@@ -155,5 +166,5 @@ async function poll() {
   }
 }
 
-part("filter").addEventListener("input", () => latest && showCoefficients(latest.report.models));
+part("filter").addEventListener("input", () => latest && showCoefficients(latest.report));
 poll();
