@@ -80,7 +80,9 @@ def _chain(held_parts: Any, held_cells: Any, learn: int) -> int:
     return end
 
 
-chain = kernel(_chain, callee_folders=("encode", "learn"))
+chain: Any = kernel(_chain, callee_folders=("encode", "learn"))
+# Giving the GIL up costs as much as one event, and beside a busy thread milliseconds to get it back.
+chain.targetoptions["nogil"] = False
 
 
 @kernel
