@@ -55,7 +55,7 @@ class OnlineRegressor:
     def _start(self, engine: Engine, lineage: Lineage, array_width: int | None) -> None:
         settings = self._settings = engine.settings
         self._lineage, self._array_width = lineage, array_width
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # only its holder can release it
         self._runner = Runner(engine)
         values = ValueReader(settings)
         self._events = EventReader(values)
@@ -70,7 +70,8 @@ class OnlineRegressor:
 
     def predict_one(self, x: Event) -> float:
         """The SGD model's prediction for a dict, or for a list or 1-D array of x0, x1, ..."""
-        with self._lock:
+        try:
+            self._lock.acquire()  # `with` would add a tenth to the call
             runner, event = self._runner, x if type(x) is dict else self._as_dict(x)
             if tuple(event) == runner.keys or self._lay_out(event):
                 try:
@@ -80,10 +81,13 @@ class OnlineRegressor:
                 except _NOT_PLAIN:
                     pass
             return float(runner.predict(self._events.one(event, None))[0])
+        finally:
+            self._lock.release()
 
     def learn_one(self, x: Event, y: float | None) -> None:
         """Score the model on an event, then learn it. With `y` None or NaN it is only counted."""
-        with self._lock:
+        try:
+            self._lock.acquire()
             runner, event = self._runner, x if type(x) is dict else self._as_dict(x)
             packs = self._learns_packed and (event is x or self._array_width == len(event))
             if packs and (tuple(event) == runner.keys or self._lay_out(event)):
@@ -97,6 +101,8 @@ class OnlineRegressor:
             self._learn([self._events.one(event, y)], "sgd")
             if event is not x and not hasattr(x, "items"):
                 self._array_width = len(event)
+        finally:
+            self._lock.release()
 
     def learn_many(self, X: Any, y: Any, *, serve: Serve = "sgd") -> Floats:
         """Learn rows in order, and give the prediction that each had before it was learned.
