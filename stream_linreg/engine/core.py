@@ -1,5 +1,6 @@
 """The engine, whose state is a function of the sequence of events alone."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from stream_linreg.encode.encoder import Encoded, Encoder
 from stream_linreg.encode.tables import GROW, READ, SKIP
 from stream_linreg.engine import report
 from stream_linreg.engine.predictor import Predictor, outcome_of
-from stream_linreg.engine.refits import Refits
+from stream_linreg.engine.refits import Refits, Spans
 from stream_linreg.engine.roles import RoleNotices
 from stream_linreg.errors import DivergedError, SettingsError
 from stream_linreg.learn import kernel, metrics
@@ -40,6 +41,8 @@ class Engine:
         self.events = self.unlabelled = self.rejected = 0
         self.passed_over = 0  # labelled events that came while learning was off
         self.roles = RoleNotices(self.encoder)
+        # The refits never wait for SGD. A caller with a core to spare may set this to run them ahead of it.
+        self.ahead: Callable[[Spans], Spans] | None = None
         self._drifts_told = 0
         self.learner.widen(0)
 
@@ -109,32 +112,28 @@ class Engine:
         return at.Steps(flags, y, slots, memos, np.empty(len(flags)) if self.river else _NO_RIVER, out)
 
     def _run(self, rows: Rows, steps: at.Steps, first: int, end: int, serve: Serve) -> None:
-        learner, refits = self.learner, self.refits
+        learner = self.learner
         if learner.width != len(self.vocabulary.names):
             learner.widen(len(self.vocabulary.names))
         if self.river:
             self.river.run(rows, steps, first, end, self.columns)
-        while first < end:
-            until = refits.next_stop
-            if serve == "best":  # the choice may change where a span of r2_frozen ends
-                until = min(
-                    until, self.learned + max(1, self.settings.rolling - int(learner.head["in_span"]))
-                )
-            stop = kernel.run_rows(learner.model, rows, steps, first, end, until, self._lane(serve))
-            if learner.head["diverged"]:
-                raise _diverged(self.settings, self.learned)
-            refits.window.append(rows, steps.flags, first, stop)
-            self.refit_if_due()
-            first = stop
-
-    def refit_if_due(self) -> None:
-        if self.refits.window.end == self.refits.next_stop and (fit := self.refits.at_stop()):
-            self.learner.install_refit(fit.model)
+        spans = self.refits.take(rows, steps.flags, first, end)
+        for stop, fit in (
+            self.ahead(spans) if self.ahead and self.refits.is_due_within(end - first) else spans
+        ):
+            while first < stop:
+                until = -1
+                if serve == "best":  # the choice may change where a span of r2_frozen ends
+                    until = self.learned + max(1, self.settings.rolling - int(learner.head["in_span"]))
+                first = kernel.run_rows(learner.model, rows, steps, first, stop, until, self._lane(serve))
+                if learner.head["diverged"]:
+                    raise _diverged(self.settings, self.learned)
+            if fit:
+                learner.install_refit(fit.model)
 
     def _lane(self, serve: Serve) -> int:
         if serve == "best":
-            sgd, refit = (metrics.frozen_r2(self.learner.model, lane) for lane in (at.SGD, at.REFIT))
-            return at.SGD if sgd is not None and refit is not None and sgd > refit else at.REFIT
+            return metrics.best_lane(self.learner.model)
         return at.SGD if serve == "sgd" else at.REFIT
 
     def refit_now(self, final: bool) -> None:

@@ -1,13 +1,18 @@
 """The window and the exact fits of it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from stream_linreg.arrays import Columns, LinearModel, State
+from stream_linreg.arrays import Bytes, Columns, LinearModel, Rows, State
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.encode.vocabulary import Vocabulary
 from stream_linreg.engine.schedule import plan
 from stream_linreg.engine.window import Window
+from stream_linreg.learn.layout import LEARN
 from stream_linreg.solve.refit import Fit, fit_moments
+
+Spans = Iterator[tuple[int, Fit | None]]
 
 PLAN_SAMPLE = 1_000  # rows
 PLAN_EVERY = 8  # refits, once past the first few
@@ -32,7 +37,22 @@ class Refits:
         # The first event shows how wide rows are.
         self.next_stop = min(self._next_seal, self._next_refit) if learned else 1
 
-    def at_stop(self) -> Fit | None:
+    def is_due_within(self, rows: int) -> bool:
+        return self.window.end + rows >= self.next_stop
+
+    def take(self, rows: Rows, flags: Bytes, first: int, end: int) -> Spans:
+        """Buffer the learned rows. Yields where each span of them ends, and the fit that is due there."""
+        if self.is_due_within(end - first):
+            learned_before, ends = self.window.end, first + 1 + np.flatnonzero(flags[first:end] >= LEARN)
+            while self.next_stop - learned_before <= len(ends):
+                stop = int(ends[self.next_stop - learned_before - 1])
+                self.window.append(rows, flags, first, stop)
+                yield stop, self._at_stop()
+                first = stop
+        self.window.append(rows, flags, first, end)
+        yield end, None
+
+    def _at_stop(self) -> Fit | None:
         """Do what is due now that `next_stop` events are learned. Gives the new fit, if one was."""
         learned, columns, fit = self.window.end, self.vocabulary.columns, None
         if learned == self._next_seal:

@@ -9,6 +9,8 @@ from stream_linreg.errors import SettingsError
 WINDOW = 50_000
 REFIT_EVERY = 10_000
 FIRST_REFIT = 16
+FILLING_EVERY = 1_000
+NARROW_RAMP, WIDE_RAMP = 2, 8
 CELL_BYTES, ROW_BYTES = 12, 16
 MOST_SEGMENTS, SHORTEST_SEGMENT = 64, 256
 
@@ -16,7 +18,7 @@ MOST_SEGMENTS, SHORTEST_SEGMENT = 64, 256
 class Schedule(NamedTuple):
     window: int = WINDOW
     refit_every: int = REFIT_EVERY
-    ramp: int = 2  # early refits come at this ratio of counts, until they are `refit_every` apart
+    ramp: int = NARROW_RAMP  # early refits come at this ratio of counts, until they are `refit_every` apart
 
     @property
     def segment(self) -> int:
@@ -26,11 +28,14 @@ class Schedule(NamedTuple):
         return (learned // self.segment + 1) * self.segment
 
     def next_refit(self, learned: int) -> int:
+        """Early and often while the window fills, since each event then adds much to what is known."""
         early = FIRST_REFIT
         while early <= learned:
             early *= self.ramp
-        periodic = (learned // self.refit_every + 1) * self.refit_every
-        return early if early < self.refit_every else periodic
+        filling = self.ramp == NARROW_RAMP and learned < min(self.window, WINDOW)
+        gap = min(FILLING_EVERY, self.refit_every) if filling else self.refit_every
+        periodic = min((learned // every + 1) * every for every in (gap, self.refit_every))
+        return early if early < gap else periodic
 
 
 def plan(settings: ModelSettings, columns: int, cells: float) -> Schedule:
@@ -49,4 +54,4 @@ def plan(settings: ModelSettings, columns: int, cells: float) -> Schedule:
     solving = 200.0 * columns**2 + 0.2 * columns**3
     summing = 0.04 * cells**2 * min(window, WINDOW) if cells > 64 else 0.0
     every = max(1, round((solving + summing) / (50.0 + 2.0 * cells) / REFIT_EVERY)) * REFIT_EVERY
-    return Schedule(window, settings.refit_every or every, 2 if columns <= 150 else 8)
+    return Schedule(window, settings.refit_every or every, NARROW_RAMP if columns <= 150 else WIDE_RAMP)

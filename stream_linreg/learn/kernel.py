@@ -96,7 +96,9 @@ def run_rows(model: Model, rows: Rows, steps: Steps, first: int, end: int, until
             )
 
         head.learned += 1
-        wild = sgd.learn(model, rows.y[i], lanes, given, reach, count)
+        wild_size = sgd.learn(model, rows.y[i], lanes, given, reach, count)
+        missed = predictions - rows.y[i]
+        wild = abs(lane(missed, at.FROZEN_SGD)) > wild_size or abs(lane(missed, at.FROZEN_REFIT)) > wild_size
         if options.interval > 0 or options.log_target:
             predictions = _score_with_options(model, rows.y[i], predictions)
         scoring.score(model, steps.y[i], predictions, wild)

@@ -38,13 +38,20 @@ BEHIND = 1.5  # a lane's mean error over the mix's, at which it restarts from th
 
 
 @inline
-def judge(head: Record, errors: Vector) -> None:
+def doubt(head: Record) -> float:
+    """How much more it takes to throw away what was learned, while errors on late labels run in streaks."""
+    return float(1.0 + head.kinship / 10)
+
+
+@inline
+def judge(head: Record, errors: Vector, late: bool) -> None:
     for j in range(LANES):
         store(head.overlap[j], load(head.overlap[j]) + errors * lane(errors, j))
     store(head.block_loss, load(head.block_loss) + maximum(errors, 0.0 - errors))
     mixed = total(errors * load(head.weights))
     head.block_mix_loss += abs(mixed)
     head.block_squared += mixed * mixed
+    head.block_late_sum += mixed if late else 0.0
     head.judged += 1.0
 
 
@@ -72,7 +79,8 @@ def reweigh(model: Model) -> None:
     if not best > 1e-280:
         return
     favour = best / losses
-    ridge = RIDGE / head.judged / favour
+    independent = head.judged / (1.0 + head.kinship)
+    ridge = RIDGE / independent / favour
     for _ in range(3):
         favour *= favour
     favour /= total(favour)
@@ -88,7 +96,7 @@ def reweigh(model: Model) -> None:
         weights = favour  # negative weights would find a way to undo the penalty
 
     loss = _loss_of(head, weights)
-    gain, chance = head.overlap[0, 0] - loss, CHANCE * loss / head.judged
+    gain, chance = head.overlap[0, 0] - loss, CHANCE * loss / independent
     store(head.weights, weights * (1.0 - chance / gain) if gain > chance else weights * 0.0)
     head.weights[0] += 1.0 - total(load(head.weights))
     _discount(head, 1.0 - REWEIGH_EVERY / MEMORY)
@@ -108,8 +116,11 @@ def review(model: Model) -> None:
     head, options = model.head[0], model.options[0]
     weights, losses, mix_loss = load(head.weights), load(head.block_loss), head.block_mix_loss
     squared = head.block_squared
+    # Errors on late labels run in streaks, since nothing corrects them meanwhile, and so prove less.
+    if squared > 0:
+        head.kinship += (head.block_late_sum**2 / squared - head.kinship) * 0.25
     store(head.block_loss, 0.0)
-    head.block_mix_loss = head.block_squared = 0.0
+    head.block_mix_loss = head.block_squared = head.block_late_sum = 0.0
     # After a burst of huge errors, old losses would outweigh all that follows for a long time.
     excess = _loss_of(head, weights) / head.judged / (BURST * squared / REVIEW_EVERY)
     if excess > 1:
@@ -121,7 +132,7 @@ def review(model: Model) -> None:
         head.judged *= FORGET
 
     losses = where_less(load(FLOOR), 1.0, losses, 0.0)
-    cutoff = BEHIND * mix_loss
+    cutoff = BEHIND * mix_loss * doubt(head)
     if -least(0.0 - losses) > cutoff:
         for term in model.terms[: 2 * options.width]:
             if term.count:

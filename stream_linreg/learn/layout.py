@@ -68,6 +68,8 @@ HEAD = np.dtype(
         ("judged", np.float64),  # events in `overlap`, discounted alike
         ("block_mix_loss", np.float64),
         ("block_squared", np.float64),  # the mix's squared errors
+        ("block_late_sum", np.float64),  # and the sum of its errors, on labels that came late
+        ("kinship", np.float64),  # events that are worth one independent event, less 1
         ("newton_age", np.int64),
         ("newton_due", np.int64),
         ("in_batch", np.int64),

@@ -8,6 +8,9 @@ import numpy as np
 from stream_linreg.jit.vector import Records
 from stream_linreg.learn import layout as at
 
+# One copy of a fast-moving θ can be lucky.
+FEWEST_COPIES = 3
+
 
 def finite(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
@@ -45,6 +48,15 @@ def pooled_r2(tallies: Records, lane: int) -> float | None:
 
 def frozen_r2(model: at.Model, lane: int) -> float | None:
     return pooled_r2(model.tallies[at.CLOSED_SPANS :], lane + at.FROZEN)
+
+
+def best_lane(model: at.Model) -> int:
+    """The model with the higher r2_frozen; the refit until that rests on enough copies to tell."""
+    sgd, refit = (frozen_r2(model, lane) for lane in (at.SGD, at.REFIT))
+    copies = np.count_nonzero(model.tallies["count"][at.CLOSED_SPANS :, at.FROZEN_SGD])
+    if sgd is None or refit is None or copies < FEWEST_COPIES:
+        return at.REFIT
+    return at.SGD if sgd > refit else at.REFIT
 
 
 def scores(model: at.Model, lane: int) -> dict[str, Any]:

@@ -94,7 +94,9 @@ def _watch_scale(term: Record, deviation: float, learned: int) -> None:
 
 
 @subroutine
-def fold(options: Record, term: Record, learned: int, ageing: float) -> tuple[float, float, float]:
+def fold(
+    options: Record, term: Record, learned: int, ageing: float, doubt: float
+) -> tuple[float, float, float]:
     """End a block. Gives how far the centre moved, and the block's deviation and typical error."""
     sums = load(term.sums)
     n = lane(sums, at.COUNT)
@@ -107,7 +109,7 @@ def fold(options: Record, term: Record, learned: int, ageing: float) -> tuple[fl
     if 0 < deviation * TOO_WIDE < term.scale and error_variance > 0 and n >= 8:
         correlation = covariance / (deviation * math.sqrt(error_variance))
         term.evidence = 0.9 * term.evidence + correlation * math.sqrt(n)
-        if abs(term.evidence) > ENOUGH_EVIDENCE:
+        if abs(term.evidence) > ENOUGH_EVIDENCE * doubt:
             term.weight = term.evidence = 0.0
             term.mean, term.variance, term.peak = mean, variance, 2.0 * deviation
             store(term.age, 0.0)

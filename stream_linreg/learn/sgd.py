@@ -9,6 +9,7 @@ from stream_linreg.arrays import Rows
 from stream_linreg.encode.tables import HIDDEN, OCCASIONAL
 from stream_linreg.jit import inline, subroutine
 from stream_linreg.jit.vector import (
+    LANES,
     Record,
     Vector,
     lane,
@@ -22,7 +23,7 @@ from stream_linreg.jit.vector import (
 )
 from stream_linreg.learn import layout as at
 from stream_linreg.learn import newton, scaler
-from stream_linreg.learn.lanes import REVIEW_EVERY, REWEIGH_EVERY, judge, review, reweigh, start_over
+from stream_linreg.learn.lanes import REVIEW_EVERY, REWEIGH_EVERY, doubt, judge, review, reweigh, start_over
 from stream_linreg.learn.layout import Model
 from stream_linreg.learn.rates import FADE, TERMS_A_SPAN
 
@@ -106,7 +107,7 @@ def _end_block(head: Record, options: Record, term: Record, level: Record, agein
     if options.l1 > 0:
         scaler.track_pull(head, term)
     weight = term.weight
-    moved, deviation, _ = scaler.fold(options, term, head.learned, ageing)
+    moved, deviation, _ = scaler.fold(options, term, head.learned, ageing, doubt(head))
     if term.weight < weight:
         newton.restart(head)  # its moments hold what the scaler has just disowned
     # Moving the centre must not move any prediction.
@@ -192,7 +193,7 @@ def _step_and_observe(model: Model, count: int, step: Vector, y: float, error: f
             _end_block(head, options, term, _level_of(model, model.active[k]), min(1.0, TERMS_A_SPAN / count))
     hopeless = target.count > newton.SETTLED and 0 < UNBELIEVED * target.scale < head.error_scale
     if scaler.observe(target, y, linear, constant):
-        _, deviation, block_error = scaler.fold(options, target, head.learned, 1.0)
+        _, deviation, block_error = scaler.fold(options, target, head.learned, 1.0, 1.0)
         hopeless |= 0 < deviation * scaler.HOPELESS < block_error
         scaler.refresh_level(options, target)
     return bool(hopeless)
@@ -205,13 +206,13 @@ def _level_of(model: Model, index: int) -> Record:
 
 
 @inline
-def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, count: int) -> bool:
-    """Step on `y`. The lanes predict `lanes` now, and are judged on `given`. True if the event was wild."""
+def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, count: int) -> float:
+    """Step on `y`. The lanes predict `lanes` now, and are judged on `given`. Gives the size of a wild error."""
     head, options, target = model.head[0], model.options[0], model.target[0]
     error = y - total(lanes * load(head.weights))
     size, usual_size = abs(error), max(target.scale, head.error_scale)
-    wild = size > UNBELIEVED * usual_size > 0
-    bound = 0.0 if wild else TEACHES * usual_size if usual_size > 0 else size
+    wild_size = UNBELIEVED * usual_size if usual_size > 0 else np.inf
+    bound = 0.0 if size > wild_size else TEACHES * usual_size if usual_size > 0 else size
     weight = 1.0
     if options.huber and size > HUBER * head.error_scale > 0 and target.count > 16:
         weight = HUBER * head.error_scale / size
@@ -224,7 +225,8 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         share = 1.0 / max(count, 1)
         level_pace = 1.0 / (1.0 + (reach * share + load(target.rate)) * options.batch_size)
         pace = level_pace * share
-        judge(head, _clip(y - given, bound) * (math.sqrt(weight) if weight < 1 else 1.0))
+        late = lane(given, LANES - 1) != lane(lanes, LANES - 1)
+        judge(head, _clip(y - given, bound) * (math.sqrt(weight) if weight < 1 else 1.0), late)
         if options.newton and newton.is_sampled(head):
             # A huge error on an ordinary y is the lane's own fault, and must not enter its moments cut short.
             ordinary = abs(y - target.mean) <= TEACHES * target.scale or target.count <= newton.SETTLED
@@ -246,4 +248,4 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
             reweigh(model)
             if head.learned % REVIEW_EVERY == 0:
                 review(model)
-    return bool(wild)
+    return float(wild_size)
