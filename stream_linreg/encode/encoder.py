@@ -32,10 +32,12 @@ class Encoder:
         self.scratch = t.Scratch(
             values=np.empty(limits.MAX_COLUMNS),
             present=np.zeros(limits.MAX_COLUMNS // 64, np.uint64),
-            order=np.empty(limits.MAX_FIELDS, np.int32),
             cell_of=np.empty(limits.MAX_COLUMNS, np.int32),
+            others=np.empty(limits.MAX_FIELDS + 1, np.int32),
+            found=np.empty(limits.MAX_FIELDS, np.int32),
+            needs=np.empty(limits.MAX_FIELDS, np.int32),
+            hashes=np.empty(limits.MAX_FIELDS, np.uint64),
         )
-        self.hashes = np.empty(limits.MAX_FIELDS, np.uint64)
         self._old_name = {new: old for old, _, new in (pair.partition("=") for pair in settings.rename)}
         self._columns, self._values = np.empty(0, np.int32), np.empty(0)
         self._lookup: tuple[tuple[str, ...], int, Indices] = ((), 0, np.empty(0, np.int32))
@@ -79,9 +81,7 @@ class Encoder:
             tables = self.vocabulary.tables
             self._reserve(int(block.starts[-1] - block.starts[0]) + len(block) * len(tables.products))
             rows = self.rows(encoded)
-            end = kernels.encode(
-                tables, self.cells(block), encoded.actions, first, self.scratch, rows, self.hashes
-            )
+            end = kernels.encode(tables, self.cells(block), encoded.actions, first, self.scratch, rows)
             if end > first:
                 yield first, end
             if end < len(block):
@@ -124,7 +124,7 @@ class Encoder:
         vocabulary, names = self.vocabulary, self.field_names(block)
         start, end = block.starts[event : event + 2]
         keys = block.keys[start:end]
-        needy = np.flatnonzero(self.scratch.order[: end - start] < kernels.NOTHING).tolist()
+        needy = np.flatnonzero(self.scratch.needs[: end - start] < kernels.NOTHING).tolist()
         named = [(names[max(keys[cell], ~keys[cell])], cell) for cell in needy]
         named.sort(key=lambda item: (_natural(item[0]), item[0]))
 
@@ -136,14 +136,14 @@ class Encoder:
         if new_fields:
             return  # the kernel now says what their values need
 
-        numbers = [name for name, cell in named if self.hashes[cell] == 0]
+        numbers = [name for name, cell in named if self.scratch.hashes[cell] == 0]
         if numbers:
             vocabulary.add_numbers(list(dict.fromkeys(numbers)), int(np.count_nonzero(keys >= 0)))
         for name, cell in named:
-            if self.scratch.order[cell] == kernels.NEW_PROOF:
+            if self.scratch.needs[cell] == kernels.NEW_PROOF:
                 vocabulary.prove(name)
-            elif self.hashes[cell]:
-                vocabulary.add_level(name, _value_text(block, start + cell), int(self.hashes[cell]))
+            elif self.scratch.hashes[cell]:
+                vocabulary.add_level(name, _value_text(block, start + cell), int(self.scratch.hashes[cell]))
 
 
 def _natural(name: str) -> tuple[str, int, str]:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import uint32, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from stream_linreg import limits
@@ -15,7 +15,6 @@ from stream_linreg.encode.tables import (
     GROW,
     IGNORED,
     LEVEL_SLOTS,
-    READ,
     SKIP,
     UNKNOWN,
     Cells,
@@ -107,7 +106,7 @@ def _is_numeric(tables: Tables, field: Any) -> bool:
 
 @inline
 def _column_of(tables: Tables, cells: Cells, c: int) -> tuple[int, int, Any]:
-    """A cell's column or NOTHING, what growing would need first or NOTHING, and a category's hash."""
+    """For a cell that is no known number: its column or NOTHING, what it needs first, and its hash."""
     key, level_hash = cells.keys[c], uint64(0)
     index = cells.field_of_key[key if key >= 0 else ~key]
     if index <= IGNORED or (key >= 0 and _is_sentinel(tables.sentinels, cells.values[c])):
@@ -116,7 +115,7 @@ def _column_of(tables: Tables, cells: Cells, c: int) -> tuple[int, int, Any]:
         return NOTHING, NEW_COLUMN, level_hash
     field = tables.fields[index]
     if key >= 0 and field.mode != FORCED:
-        return max(field.column, NOTHING), NEW_COLUMN if field.column == UNKNOWN else NOTHING, level_hash
+        return NOTHING, NEW_COLUMN if field.column == UNKNOWN else NOTHING, level_hash
     if field.mode == DATE or _is_numeric(tables, field):
         return NOTHING, NOTHING, level_hash
     level_hash = _level_hash(cells, c, index)
@@ -133,97 +132,130 @@ def _column_of(tables: Tables, cells: Cells, c: int) -> tuple[int, int, Any]:
 
 
 @inline
-def _count_texts(tables: Tables, cells: Cells, i: int, scratch: Scratch) -> None:
-    for c in range(cells.starts[i], cells.starts[i + 1]):
-        key = cells.keys[c]
-        index = cells.field_of_key[key if key >= 0 else ~key]
-        if index >= 0 and (key < 0 or tables.fields[index].mode == FORCED):
-            field = tables.fields[index]
-            column = scratch.order[c - cells.starts[i]]
-            field.repeats += column >= 0 and tables.columns[column].seen > 0
-            field.texts += 1
+def _count_text(tables: Tables, cells: Cells, c: int, column: int) -> None:
+    key = cells.keys[c]
+    index = cells.field_of_key[key if key >= 0 else ~key]
+    if index >= 0 and (key < 0 or tables.fields[index].mode == FORCED):
+        tables.fields[index].repeats += column >= 0 and tables.columns[column].seen > 0
+        tables.fields[index].texts += 1
 
 
 @inline
-def _has(scratch: Scratch, column: int) -> Any:
-    return scratch.present[column >> 6] >> uint64(column & 63) & uint64(1)
+def _has(scratch: Scratch, column: Any) -> Any:
+    return scratch.present[column >> uint64(6)] >> (column & uint64(63)) & uint64(1)
 
 
 @inline
-def _put(scratch: Scratch, column: int, value: float) -> None:
-    scratch.values[column] = value
-    scratch.present[column >> 6] |= uint64(1) << uint64(column & 63)
+def _put(scratch: Scratch, column: Any, value: float) -> None:
+    at = uint64(column)
+    scratch.values[at] = value
+    scratch.present[at >> uint64(6)] |= uint64(1) << (at & uint64(63))
 
 
 @inline
-def _repeat_layout(tables: Tables, cells: Cells, i: int, scratch: Scratch, out: Rows) -> bool:
-    """Encode event `i` as the one before it was, if it has the same keys."""
+def _scatter(tables: Tables, cells: Cells, start: Any, end: Any, scratch: Scratch) -> int:
+    """Place the numbers of known numeric fields, and list the other cells. Gives how many those are."""
+    others, first_word = uint64(0), uint64(0)
+    for c in range(start, end):
+        key, value = cells.keys[c], cells.values[c]
+        index = cells.field_of_key[uint32(key)] if key >= 0 else UNKNOWN
+        column = tables.fields[uint32(index)].column if index >= 0 else UNKNOWN
+        if column < 0 or (len(tables.sentinels) and _is_sentinel(tables.sentinels, value)):
+            scratch.others[others] = c - start
+            others += uint64(key < 0 or index > IGNORED)
+        elif column < 64:  # most are, and a word in a register makes no cell wait for the last
+            scratch.values[uint64(column)] = value
+            first_word |= uint64(1) << uint64(column)
+        else:
+            _put(scratch, column, value)
+    scratch.present[0] = first_word
+    return int(np.int64(others))
+
+
+@inline
+def _gather(tables: Tables, scratch: Scratch, out: Rows, at: Any, counted: int) -> Any:
+    """Append the placed values in column order, and clear them. Gives where they end."""
+    for word in range(uint64((tables.width[0] + 63) >> 6)):
+        bits, scratch.present[word] = scratch.present[word], 0
+        while bits:
+            column = word * uint64(64) + uint64(trailing_zeros(bits))
+            bits &= bits - uint64(1)
+            out.columns[at], out.values[at] = column, scratch.values[column]
+            tables.columns[column].seen += counted
+            at += uint64(1)
+    return at
+
+
+@inline
+def _same_keys(cells: Cells, i: int) -> bool:
     first, size = uint64(cells.starts[i]), uint64(cells.starts[i + 1] - cells.starts[i])
     if cells.starts[i] - cells.starts[i - 1] != np.int64(size):
         return False
     differs = np.int32(0)
     for c in range(first, first + size):
         differs |= cells.keys[c] ^ cells.keys[c - size]
-    if differs:
-        return False
-    at, length = uint64(out.starts[i]), uint64(out.starts[i] - out.starts[i - 1])
-    for k in range(length):
-        out.columns[at + k] = out.columns[at + k - length]
-        out.values[at + k] = cells.values[first + uint64(np.uint32(scratch.order[k]))]
-    out.starts[i + 1] = at + length
-    return True
+    return bool(differs == 0)
+
+
+@inline
+def _repeat_layout(
+    tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Scratch, out: Rows
+) -> int:
+    """Encode events like the all-numeric one before them, while they have its keys. Gives their end."""
+    i, length, start = first, uint64(out.starts[first] - out.starts[first - 1]), cells.starts[first - 1]
+    while i < len(actions) and actions[i] == actions[first - 1] and _same_keys(cells, i):
+        at, source = uint64(out.starts[i]), uint64(cells.starts[i])
+        if i == first:
+            for c in range(start, cells.starts[first]):
+                if cells.field_of_key[cells.keys[c]] >= 0:
+                    scratch.cell_of[tables.fields[cells.field_of_key[cells.keys[c]]].column] = c - start
+            for k in range(length):
+                scratch.others[k] = scratch.cell_of[out.columns[at + k - length]]
+        for k in range(length):
+            out.columns[at + k] = out.columns[at + k - length]
+            out.values[at + k] = cells.values[source + uint64(uint32(scratch.others[k]))]
+        out.starts[i + 1] = at + length
+        i += 1
+    if i > first and actions[first] == GROW:
+        for c in range(out.starts[first - 1], out.starts[first]):
+            tables.columns[out.columns[c]].seen += i - first
+    return i
 
 
 @kernel
-def encode(
-    tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Scratch, out: Rows, hashes: Any
-) -> int:
+def encode(tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Scratch, out: Rows) -> int:
     """Encode events from `first` on, up to one that needs the vocabulary to grow. Returns where it stopped.
 
-    For that event, `scratch.order` holds each cell's need and `hashes` each category's hash.
+    For that event, `scratch.needs` and `scratch.hashes` hold each cell's need and each category's hash.
     """
     i = first
     while i < len(actions):
-        start, at, action = cells.starts[i], out.starts[i], actions[i]
-        end = start if action == SKIP else cells.starts[i + 1]
-        plain, blocked = True, False
-        for c in range(start, end):
-            column, need, hashes[c - start] = _column_of(tables, cells, c)
-            scratch.order[c - start] = column if need == NOTHING or action == READ else need
-            blocked |= need != NOTHING and action == GROW
-            plain &= cells.keys[c] >= 0 and hashes[c - start] == 0
+        start, grows = cells.starts[i], actions[i] == GROW
+        end = start if actions[i] == SKIP else cells.starts[i + 1]
+        others, blocked = _scatter(tables, cells, uint64(start), uint64(end), scratch), False
+        for k in range(others):
+            cell = scratch.others[k]
+            column, need, scratch.hashes[cell] = _column_of(tables, cells, start + cell)
+            scratch.found[k] = need if grows and need != NOTHING else column
+            blocked |= scratch.found[k] < NOTHING
             if column >= 0:
-                _put(scratch, column, cells.values[c] if hashes[c - start] == 0 else 1.0)
-                scratch.cell_of[column] = c - start
+                _put(scratch, column, 1.0)
         if blocked:
+            for cell in range(end - start):
+                scratch.needs[cell] = NOTHING
+            for k in range(others):
+                scratch.needs[scratch.others[k]] = scratch.found[k]
             for word in range(len(scratch.present)):
                 scratch.present[word] = 0
             return i
-        if action == GROW and not plain:
-            _count_texts(tables, cells, i, scratch)
+        for k in range(others if grows else 0):
+            _count_text(tables, cells, start + scratch.others[k], scratch.found[k])
         for column in tables.products:
-            left, right = tables.columns[column].left, tables.columns[column].right
+            left, right = uint64(tables.columns[column].left), uint64(tables.columns[column].right)
             if _has(scratch, left) and _has(scratch, right):
                 _put(scratch, column, scratch.values[left] * scratch.values[right])
-
-        for word in range((tables.width[0] + 63) >> 6):
-            bits, scratch.present[word] = scratch.present[word], 0
-            while bits:
-                column = word * 64 + int(np.int64(trailing_zeros(bits)))
-                bits &= bits - uint64(1)
-                out.columns[at], out.values[at] = column, scratch.values[column]
-                scratch.order[at - out.starts[i]] = scratch.cell_of[column]
-                at += 1
-        out.starts[i + 1] = at
-
-        run_start = i
+        out.starts[i + 1] = _gather(tables, scratch, out, uint64(out.starts[i]), int(grows))
         i += 1
-        if plain and action != SKIP and len(tables.products) + len(tables.sentinels) == 0:
-            while (
-                i < len(actions) and actions[i] == action and _repeat_layout(tables, cells, i, scratch, out)
-            ):
-                i += 1
-        if action == GROW:
-            for c in range(out.starts[run_start], at):
-                tables.columns[out.columns[c]].seen += i - run_start
+        if others + len(tables.products) + len(tables.sentinels) == 0 and end > start:
+            i = _repeat_layout(tables, cells, actions, i, scratch, out)
     return i

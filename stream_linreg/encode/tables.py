@@ -66,5 +66,8 @@ class Cells(NamedTuple):
 class Scratch(NamedTuple):
     values: Floats  # by column
     present: NDArray[np.uint64]  # a bit a column; all clear between events
-    order: Indices  # for the last all-numeric event: the cell that gave each column of its row
     cell_of: Indices  # by column
+    others: Indices  # the current event's cells that are no known numbers
+    found: Indices  # the column or need of each of those
+    needs: Indices  # by cell
+    hashes: NDArray[np.uint64]  # by cell

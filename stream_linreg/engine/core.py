@@ -118,9 +118,9 @@ class Engine:
         if self.river:
             self.river.run(rows, steps, first, end, self.columns)
         spans = self.refits.take(rows, steps.flags, first, end)
-        for stop, fit in (
-            self.ahead(spans) if self.ahead and self.refits.is_due_within(end - first) else spans
-        ):
+        if self.ahead and self.refits.is_due_within(end - first):
+            spans = self.ahead(spans)
+        for stop, fit in spans:
             while first < stop:
                 until = -1
                 if serve == "best":  # the choice may change where a span of r2_frozen ends

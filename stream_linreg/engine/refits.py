@@ -68,7 +68,9 @@ class Refits:
     def _plan(self, columns: Columns) -> None:
         sample = self.window.rows(PLAN_SAMPLE)
         used = np.bincount(sample.columns, minlength=len(columns.names))
-        self.width, self.cells = int(np.count_nonzero(used[columns.live])), len(sample.columns) / sample.size
+        # The sample misses rare categories, and the vocabulary keeps ones that have long gone.
+        self.width = int(min(columns.live.sum(), 2 * np.count_nonzero(used[columns.live])))
+        self.cells = len(sample.columns) / sample.size
         self.schedule = plan(self.settings, self.width, self.cells)
 
     def fit(self, columns: Columns) -> Fit:

@@ -9,7 +9,7 @@ from stream_linreg.errors import SettingsError
 WINDOW = 50_000
 REFIT_EVERY = 10_000
 FIRST_REFIT = 16
-FILLING_EVERY = 1_000
+YOUNG, YOUNG_EVERY = 20_000, 1_000
 NARROW_RAMP, WIDE_RAMP = 2, 8
 CELL_BYTES, ROW_BYTES = 12, 16
 MOST_SEGMENTS, SHORTEST_SEGMENT = 64, 256
@@ -28,12 +28,12 @@ class Schedule(NamedTuple):
         return (learned // self.segment + 1) * self.segment
 
     def next_refit(self, learned: int) -> int:
-        """Early and often while the window fills, since each event then adds much to what is known."""
+        """Often while the model is young, since each event then adds much to what is known."""
         early = FIRST_REFIT
         while early <= learned:
             early *= self.ramp
-        filling = self.ramp == NARROW_RAMP and learned < min(self.window, WINDOW)
-        gap = min(FILLING_EVERY, self.refit_every) if filling else self.refit_every
+        young = self.ramp == NARROW_RAMP and learned < min(self.window, YOUNG)
+        gap = min(max(YOUNG_EVERY, self.refit_every // 10), self.refit_every) if young else self.refit_every
         periodic = min((learned // every + 1) * every for every in (gap, self.refit_every))
         return early if early < gap else periodic
 

@@ -24,7 +24,6 @@ class Parts(NamedTuple):
 
     tables: Tables
     scratch: Scratch
-    hashes: Any
     model: Model
     window: Rows
     filled: int  # rows of `window` in use, before those in `counts`
@@ -69,7 +68,7 @@ def _chain(held_parts: Any, held_cells: Any, learn: int) -> int:
         grows = learn != 0 and y[i] == y[i]
         parts.actions[i] = GROW if grows else READ
         steps.flags[i] = PREDICT | LEARN if grows else PREDICT
-    end: int = _encode(parts.tables, cells, parts.actions[:size], first, parts.scratch, rows, parts.hashes)
+    end: int = _encode(parts.tables, cells, parts.actions[:size], first, parts.scratch, rows)
     done = first
     while done < end:
         done = _run_rows(parts.model, rows, steps, done, end, int64(-1), int64(SGD))

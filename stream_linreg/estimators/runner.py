@@ -158,9 +158,8 @@ class Runner:
         engine, known = self._engine, len(self.fields)
         with uninterrupted():
             self._settle()
-            engine.ahead = (
-                ahead if len(block.values) > AHEAD_CELLS and engine.settings.alpha == "auto" else None
-            )
+            may_fail = engine.settings.alpha != "auto"  # and the undo must not race with a refit
+            engine.ahead = None if may_fail or len(block.values) <= AHEAD_CELLS else ahead
             try:
                 with one_blas_thread(engine.learned + 2 * len(block) >= engine.refits.next_stop):
                     outcome = engine.process(block, serve)
@@ -194,7 +193,6 @@ class Runner:
         return Parts(
             tables=engine.vocabulary.tables,
             scratch=encoder.scratch,
-            hashes=encoder.hashes,
             model=engine.learner.model,
             window=window.open,
             filled=window.filled,

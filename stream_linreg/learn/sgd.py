@@ -207,7 +207,7 @@ def _level_of(model: Model, index: int) -> Record:
 
 @inline
 def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, count: int) -> float:
-    """Step on `y`. The lanes predict `lanes` now, and are judged on `given`. Gives the size of a wild error."""
+    """Step on `y`. The lanes predict `lanes`, and are judged on `given`. Gives the size of a wild error."""
     head, options, target = model.head[0], model.options[0], model.target[0]
     error = y - total(lanes * load(head.weights))
     size, usual_size = abs(error), max(target.scale, head.error_scale)

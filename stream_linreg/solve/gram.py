@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_linreg.arrays import Flags, Floats, Indices, Ints, Rows
 from stream_linreg.jit import kernel
-from stream_linreg.solve.products import Products
+from stream_linreg.solve.products import Products, mirrored
 from stream_linreg.solve.rows import as_matrix, cells
 
 # Dense products beat sparse ones on a column that at least this share of the rows have.
@@ -68,7 +68,7 @@ def _ragged(rows: Rows, numeric: Flags) -> Gram:
         starts = rows.starts[first:]
         _spread(starts, rows.columns, rows.values, origin, place_of, dense, block, sums, places, values)
     sums[:dense, :dense] = products.sums
-    sums = np.tril(sums) + np.tril(sums, -1).T
+    sums = mirrored(sums)
     order = np.append(place, (dense - 2, dense - 1))
     term_origin = np.append(np.where(terms & 1, 0.0, origin[terms >> 1]), y_origin)
     return Gram(terms, term_origin, sums.take(order, axis=0).take(order, axis=1))

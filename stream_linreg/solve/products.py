@@ -37,8 +37,11 @@ class Products:
 
     @property
     def sums(self) -> Floats:
-        lower = self._sums[: self._width, : self._width]
-        return np.where(np.tri(self._width, dtype=bool), lower, lower.T)
+        return mirrored(self._sums[: self._width, : self._width])
+
+
+def mirrored(lower: Floats) -> Floats:
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
 
 
 @inline
