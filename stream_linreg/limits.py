@@ -52,3 +52,6 @@ MAX_HISTORY_BYTES = 2 << 30
 
 # Rows times features of a window for local regression. They are held as two dense matrices, so this is 1 GB.
 MAX_LOCAL_NUMBERS = 64 << 20
+
+# Events in one HTTP request. Tiny ones would otherwise make an answer thirty times the body's size.
+MAX_REQUEST_EVENTS = 100_000

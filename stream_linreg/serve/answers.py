@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stream_linreg import limits
 from stream_linreg.arrays import PADDING, Block, Bytes, Texts
 from stream_linreg.config.input import InputSettings
 from stream_linreg.config.model import ModelSettings
@@ -14,9 +15,6 @@ from stream_linreg.engine.predictor import Predictor
 from stream_linreg.errors import InputError
 from stream_linreg.sinks.format import content, format_predictions
 from stream_linreg.sources.contract import Batch, Places
-
-# Events in one request. Tiny ones would otherwise make an answer thirty times the body's size.
-MAX_REQUEST_EVENTS = 100_000
 
 
 class Answerer:
@@ -69,11 +67,11 @@ def _whole(body: bytes, data: Bytes) -> Texts:
 
 
 def _elements(body: bytes, data: Bytes) -> Texts:
-    room = min(len(body), MAX_REQUEST_EVENTS) + 2
+    room = min(len(body), limits.MAX_REQUEST_EVENTS) + 2
     starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
     count = find_objects(data, 0, len(body), starts, ends, np.zeros(SKIM_STATE, np.int64))
-    if count > MAX_REQUEST_EVENTS:
-        raise InputError(f"a request may hold at most {MAX_REQUEST_EVENTS:,} events")
+    if count > limits.MAX_REQUEST_EVENTS:
+        raise InputError(f"a request may hold at most {limits.MAX_REQUEST_EVENTS:,} events")
     starts, ends = starts[:count], ends[:count]
     gaps = zip([1, *ends.tolist()], [*starts.tolist(), len(body)], strict=True)
     for number, (first, end) in enumerate(gaps):

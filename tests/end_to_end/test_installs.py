@@ -1,8 +1,10 @@
 """Starts with nothing compiled. Each takes a whole compilation, so they are left to the soak run."""
 
+import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,3 +41,17 @@ def test_a_read_only_install_with_no_writable_home(tmp_path):
     assert done.report["learned"] == 100
     assert "Compiling" in done.stderr
     assert snapshot("install") == files
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_runs_the_demo_outside_the_checkout(source, tmp_path):
+    root = Path(stream_linreg.__file__).parents[1]
+    subprocess.run([sys.executable, "-m", "venv", "env"], check=True)
+    wanted = f"git+{root.as_uri()}"
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", ".", root], check=True)
+        [wanted] = tmp_path.glob("*.whl")
+    subprocess.run(["env/bin/pip", "install", "--quiet", wanted], check=True)
+    done = subprocess.run(["env/bin/stream-linreg", "demo"], capture_output=True, check=True)
+    models = json.loads(done.stdout.splitlines()[-1])["models"]
+    assert models["sgd"]["r2"] > 0.8 and models["river"]["scored"]
