@@ -7,18 +7,49 @@ from typing import TYPE_CHECKING, Any
 
 from stream_linreg.cli.logs import announce_compiling
 from stream_linreg.cli.options import pick, with_settings
+from stream_linreg.config.fields import settings_of
+from stream_linreg.config.kafka import KafkaSettings
 from stream_linreg.config.loader import Given
 from stream_linreg.config.run import RunSettings
+from stream_linreg.errors import SettingsError
 from stream_linreg.sinks.text import json_line
 
 if TYPE_CHECKING:
     from stream_linreg.checkpoint.folder import Kept
 
 
-@with_settings(pick(RunSettings, "state", "from_checkpoint", "json", "log_json"))
+_CONNECTION = [key for key in settings_of(KafkaSettings) if key.startswith("kafka")]
+
+
+@with_settings(
+    pick(RunSettings, "state", "from_checkpoint", "json", "log_json"),
+    pick(KafkaSettings, "group", *_CONNECTION),
+)
 def inspect(given: Given) -> None:
-    """Show a saved model, its metrics, position and checkpoints. Safe beside a running daemon."""
+    """Show a saved model, or that of a group of workers, with its metrics. Safe while they run."""
     announce_compiling()
+    of_group = given.values.get("kafka") and not given.values.get("state")
+    shown = _show_group(given) if of_group else _show_folder(given)
+    with suppress(BrokenPipeError):
+        sys.stdout.buffer.write(shown.encode())
+        sys.stdout.flush()
+
+
+def _show_group(given: Given) -> str:
+    if "group" not in given.values:
+        raise SettingsError("--kafka needs --group NAME, the group of the workers; or give --state DIR")
+    from stream_linreg.group.view import group_report
+
+    run, kafka = given.load(RunSettings), given.load(KafkaSettings)
+    report = {"final": True, **group_report(kafka), "events_per_s": None}
+    if run.json:
+        return json_line(report)
+    from stream_linreg.group.drawing import draw_group
+
+    return draw_group(kafka.group, report)
+
+
+def _show_folder(given: Given) -> str:
     from stream_linreg.daemon.saved import load_saved
 
     saved = load_saved(given)
@@ -32,14 +63,10 @@ def inspect(given: Given) -> None:
         "checkpoints": [entry for kept in saved.folder.listing() if (entry := _describe(kept))],
     }
     if given.load(RunSettings).json:
-        shown = json_line(report)
-    else:
-        from stream_linreg.sinks.saved import draw_saved
+        return json_line(report)
+    from stream_linreg.sinks.saved import draw_saved
 
-        shown = draw_saved(report, saved.engine.verdict())
-    with suppress(BrokenPipeError):
-        sys.stdout.buffer.write(shown.encode())
-        sys.stdout.flush()
+    return draw_saved(report, saved.engine.verdict())
 
 
 def _readable(position: dict[str, Any]) -> dict[str, Any]:

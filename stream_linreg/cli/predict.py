@@ -36,7 +36,9 @@ def predict(given: Given, files: Files = None) -> None:
     if not saved.engine.learned:
         raise StreamLinregError(f"the model in {saved.folder.path} has learned no event yet")
     require_distinct(inputs, {PREDICTIONS.name: "-"})
-    predictor = choose_predictor(saved, given.load(RunSettings).serve, given.load(LocalSettings))
+    run = given.load(RunSettings)
+    run.require_no_group()
+    predictor = choose_predictor(saved, run.own_serve, given.load(LocalSettings))
 
     with ExitStack() as stack, suppress(BrokenPipeError):
         source = stack.enter_context(

@@ -24,7 +24,13 @@ def run(given: Given, files: Files = None) -> None:
     from stream_linreg.daemon.assemble import open_daemon
     from stream_linreg.serve import served
 
-    with served(given, open_daemon(given, files or [], stop)) as daemon:
+    if given.values.get("worker") is None:
+        opening = open_daemon(given, files or [], stop)
+    else:
+        from stream_linreg.group.assemble import open_worker
+
+        opening = open_worker(given, files or [], stop)
+    with served(given, opening) as daemon:
         if not files and not given.values.get("topic") and sys.stdin.isatty():
             log.info('Type events such as {"area": 104, "y": 399.9}, one a line. Ctrl-D ends the input.')
         daemon.run()

@@ -20,8 +20,20 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     topic: Annotated[tuple[str, ...], Meta(description="Topics to learn from.")] = ()
     label_topic: Annotated[str | None, Meta(description="Topic of late labels, joined by --id.")] = None
     group: Annotated[
-        str, Meta(min_length=1, description="Group that is told of each checkpoint, for lag tools.")
+        str, Meta(min_length=1, description="Group that workers share; else, only told of each checkpoint.")
     ] = "stream-linreg"
+    worker: Annotated[
+        str | None, Meta(description="Share the topics with --group's other workers, under this name.")
+    ] = None
+    worker_timeout: Annotated[
+        float,
+        Meta(
+            ge=1,
+            le=300,
+            description="Seconds of silence after which a worker loses its partitions.",
+            extra={"placeholder": "SECONDS"},
+        ),
+    ] = 30.0
     start: Annotated[
         Literal["earliest", "latest"], Meta(description="Where to begin when there is no checkpoint.")
     ] = "earliest"
@@ -68,13 +80,18 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
                 raise SettingsError(f"the topic {name} needs --kafka HOST:PORT")
             if name in outputs and name in self.input_topics:
                 raise SettingsError(f"the topic {name} cannot be both an input and an output")
-        if self.kafka and not self.topic and (self.label_topic or not outputs):
-            raise SettingsError("--kafka needs --topic")
         if self.label_topic in self.topic:
             raise SettingsError(
                 "--label-topic must differ from --topic; labels may simply be sent to --topic"
             )
+        if self.worker is not None and not (self.topic and _TOPIC_NAME.fullmatch(self.worker)):
+            raise SettingsError("--worker needs --topic, and a name of letters, digits, '.', '_' and '-'")
         self._check_security()
+
+    def require_topic(self) -> None:
+        """For a run. `inspect` needs the brokers alone."""
+        if self.kafka and not self.topic and (self.label_topic or not self.output_topics):
+            raise SettingsError("--kafka needs --topic")
 
     def _check_security(self) -> None:
         if (self.kafka_sasl is None) != (self.kafka_user is None):
@@ -100,6 +117,16 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         return tuple(
             sorted({name for name in (self.predictions_topic, self.rejects_topic) if name is not None})
         )
+
+    @property
+    def state_topic(self) -> str:
+        """Where a group's workers keep their checkpoints."""
+        name = f"{self.group}.state"
+        if not _TOPIC_NAME.fullmatch(name):
+            raise SettingsError(
+                "--group names the workers' state topic: use letters, digits, '.', '_' and '-'"
+            )
+        return name
 
     @property
     def uses_tls(self) -> bool:

@@ -1,6 +1,6 @@
 """Settings of one run: its checkpoints and outputs. They are not saved with the model."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -31,7 +31,8 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     freeze: Annotated[bool, Meta(description="Predict without learning.")] = False
 
     serve: Annotated[
-        Serve | None, Meta(description="Whose predictions go out (sgd in a run, best from a saved model).")
+        Literal[Serve, "group"] | None,
+        Meta(description="Whose predictions go out (sgd in a run, best from a saved model)."),
     ] = None
     predictions: Annotated[str | None, Meta(description="File for predictions; - is stdout.", extra=FILE)] = (
         None
@@ -56,3 +57,12 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
             raise SettingsError(f"{'--freeze' if self.freeze else '--from-checkpoint'} needs --state DIR")
         if self.predictions == self.rejects == "-":
             raise SettingsError("--predictions and --rejects cannot both go to stdout")
+
+    @property
+    def own_serve(self) -> Serve | None:
+        """Which of this process's models predicts. Under `group`, only until the group has one."""
+        return "best" if self.serve == "group" else self.serve
+
+    def require_no_group(self) -> None:
+        if self.serve == "group":
+            raise SettingsError("--serve group needs `run --worker`; alone, serve sgd, refit or best")

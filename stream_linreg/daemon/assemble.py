@@ -38,10 +38,12 @@ def open_daemon(
 ) -> Iterator[Daemon]:
     """A daemon on `open_source` if there is one, else on Kafka's topics, the files or stdin."""
     run, kafka = given.load(RunSettings), given.load(KafkaSettings)
+    kafka.require_topic()
+    run.require_no_group()
     if kafka.topic and files:
         raise SettingsError("give either files or --topic, not both")
     if kafka.topic and not run.state:
-        raise SettingsError("Kafka needs --state DIR, where the model and its offsets are kept together")
+        raise SettingsError("Kafka needs --state DIR, where the model and its offsets are kept, or --worker")
     inputs = [] if kafka.topic or open_source else files or ["-"]
     folder = StateFolder(run.state) if run.state else None
     outputs = _output_paths(run, folder)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_linreg.arrays import Ints, Outcome
 from stream_linreg.checkpoint.format import Checkpoint, Summary
 from stream_linreg.checkpoint.store import Store
 from stream_linreg.config.model import ModelSettings
@@ -15,6 +16,7 @@ from stream_linreg.config.run import RunSettings
 from stream_linreg.daemon.signals import Stop
 from stream_linreg.daemon.usable import UsableInput
 from stream_linreg.engine import Engine
+from stream_linreg.engine.predictor import Predictor
 from stream_linreg.errors import StreamLinregError
 from stream_linreg.sinks.contract import Sink
 from stream_linreg.sinks.reports import Report, Reporter
@@ -125,6 +127,16 @@ class Daemon:
             report["checkpoint_age_s"] = round(time.time() - self.checkpointed_at, 3)
         return report
 
+    def predictor(self) -> Predictor | None:
+        """What answers requests, once an event has been learned."""
+        engine = self.job.engine
+        return engine.predictor(self.job.run.own_serve or "best") if engine.learned else None
+
+    @property
+    def version(self) -> object:
+        """Equal for as long as the report's figures and the predictor are."""
+        return id(self.job.engine), self.job.engine.events, self.job.engine.refits.latest_at
+
     def _poll(self) -> Batch | None:
         next_timer = min(timer.due for timer in self._timers) - time.monotonic()
         try:
@@ -140,13 +152,7 @@ class Daemon:
             batch.block.ids, batch.block.id_is_number = batch.keys, np.zeros(len(batch.block), np.bool_)
         if job.model.id and times is None:
             times = np.full(len(batch.block), time.time_ns() // 1_000_000)
-        outcome = job.engine.process(
-            batch.block,
-            serve=job.run.serve or "sgd",
-            times=times,
-            labels=batch.labels,
-            learn=not job.run.freeze,
-        )
+        outcome = self._predict_and_learn(batch, times)
         self.changed = True
         for sink in job.sinks.values():
             try:
@@ -155,6 +161,12 @@ class Daemon:
                 self._stop_quietly()
         self._usable.observe(batch, outcome)
         self._say_notices()
+
+    def _predict_and_learn(self, batch: Batch, times: Ints | None) -> Outcome:
+        run = self.job.run
+        return self.job.engine.process(
+            batch.block, serve=run.own_serve or "sgd", times=times, labels=batch.labels, learn=not run.freeze
+        )
 
     def _fire_timers(self) -> None:
         for timer in self._timers:

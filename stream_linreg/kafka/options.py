@@ -5,11 +5,12 @@ import os
 import re
 import socket
 import ssl
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from stream_linreg.config.kafka import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
 from stream_linreg.errors import SettingsError
@@ -56,9 +57,15 @@ def consumer_options(kafka: KafkaSettings) -> dict[str, Any]:
     return _options(kafka, ours, KafkaConsumer.DEFAULT_CONFIG)
 
 
-def producer_options(kafka: KafkaSettings) -> dict[str, Any]:
-    ours = {**_PRODUCER, "kafka_client": partial(NetClient, kafka.output_topics)}
+def producer_options(kafka: KafkaSettings, topics: Sequence[str]) -> dict[str, Any]:
+    ours = {**_PRODUCER, "kafka_client": partial(NetClient, topics)}
     return _options(kafka, ours, KafkaProducer.DEFAULT_CONFIG)
+
+
+def admin_options(kafka: KafkaSettings) -> dict[str, Any]:
+    known = KafkaAdminClient.DEFAULT_CONFIG
+    options = _options(kafka, {"kafka_client": partial(NetClient, ())}, known)
+    return {key: value for key, value in options.items() if key in known}
 
 
 def _options(kafka: KafkaSettings, ours: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -27,26 +27,36 @@ _GIVE_UP_AFTER = 2.0
 
 class Record(NamedTuple):
     topic: str
-    value: bytes
+    value: bytes | None
     key: bytes | None = None
     headers: list[tuple[str, bytes]] | None = None
+    partition: int | None = None
 
     @property
     def weight(self) -> int:
-        return 1 + (len(self.value) + len(self.key or b"")) // _BYTES_A_UNIT
+        return 1 + (len(self.value or b"") + len(self.key or b"")) // _BYTES_A_UNIT
+
+
+class Step(NamedTuple):
+    """Something to do with the producer, in its turn among the records."""
+
+    action: Callable[[Producer], object]
+    weight: int = 1
 
 
 class Outbox:
     """Its waits last through an outage, until `stop_requested()` holds."""
 
-    def __init__(self, kafka: KafkaSettings, stop_requested: Callable[[], bool]) -> None:
-        self._kafka = kafka
-        self._options = producer_options(kafka)
+    def __init__(
+        self, kafka: KafkaSettings, stop_requested: Callable[[], bool], topics: Sequence[str]
+    ) -> None:
+        self._kafka, self._topics = kafka, topics
+        self._options = producer_options(kafka, topics)
         self._cluster_options = consumer_options(kafka)
         self._stop_requested = stop_requested
         self._closed = threading.Event()
         self._patience = Patience(kafka, "write", self._closed)
-        self._queue: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[Record | Step | None] = queue.SimpleQueue()
         self._changed = threading.Condition()
         self._unacknowledged = 0
         self._wake_at = 0
@@ -54,7 +64,7 @@ class Outbox:
         self._thread = threading.Thread(target=self._serve, name="kafka-send", daemon=True)
         self._thread.start()
 
-    def send(self, record: Record) -> None:
+    def send(self, record: Record | Step) -> None:
         weight = record.weight
         with self._changed:
             if self._unacknowledged + weight > limits.MAX_UNACKNOWLEDGED:
@@ -89,10 +99,15 @@ class Outbox:
                     f"stopped while Kafka at {self._kafka.kafka} had not acknowledged all output, so no last "
                     "checkpoint was written. Events since the previous one are read again, if they can be"
                 )
+            elif self._gives_up(silence):
+                break
             elif silence > _SAY_AFTER and self._patience.connected and not said:
                 said = True
                 log.warning("Kafka at %s does not acknowledge output; waiting", self._kafka.kafka)
         self.check()
+
+    def _gives_up(self, silence: float) -> bool:
+        return False
 
     def _serve(self) -> None:
         try:
@@ -101,7 +116,11 @@ class Outbox:
                 return
             try:
                 while (record := self._queue.get()) is not None and not self._closed.is_set():
-                    self._hand_over(producer, record)
+                    if isinstance(record, Step):
+                        record.action(producer)
+                        self._acknowledge(record.weight)
+                    else:
+                        self._hand_over(producer, record)
             finally:
                 producer.abandon()
         except Exception as error:
@@ -109,7 +128,7 @@ class Outbox:
 
     def _connect(self) -> Producer:
         with closing(Cluster(self._cluster_options)) as cluster:
-            cluster.describe(self._kafka.output_topics)
+            cluster.describe(self._topics)
         producer = Producer(**self._options)
         self._patience.succeeded()
         return producer
@@ -123,6 +142,9 @@ class Outbox:
         if isinstance(result, Exception):
             cause = explain(result, self._kafka) or result
             return self._fail(StreamLinregError(f"cannot write to the topic {topic}: {cause}"))
+        self._acknowledge(weight)
+
+    def _acknowledge(self, weight: int) -> None:
         with self._changed:
             self._unacknowledged -= weight
             if self._unacknowledged <= self._wake_at:

@@ -205,6 +205,26 @@ class RawConsumer(KafkaConsumer):  # type: ignore[misc]
         return None if found is None else str(found)
 
 
+class GroupConsumer(KafkaConsumer):  # type: ignore[misc]
+    """A member that fetches nothing, and rejoins only when told to: `poll` would do so at any moment."""
+
+    def must_rejoin(self) -> bool:
+        """Also shows the client that we are making progress, as `poll` does."""
+        self._coordinator.poll_heartbeat()
+        return bool(self._coordinator.need_rejoin())
+
+    def rejoin(self, timeout_ms: float) -> bool:
+        self._coordinator.poll_heartbeat()
+        # Metadata from before `subscribe` would later count as news, and cost the group a second rebalance.
+        self._coordinator._handle_metadata_update(self._cluster)
+        return bool(self._coordinator.ensure_active_group(timeout_ms))
+
+    def stable_offsets(self, partitions: Sequence[Partition], timeout_ms: float) -> dict[Partition, Offset]:
+        """The group's offsets, once no open transaction holds any of them."""
+        found = self._coordinator.fetch_committed_offsets(partitions, timeout_ms)
+        return {partition: Offset(at.offset, at.leader_epoch) for partition, at in found.items()}
+
+
 class Producer(KafkaProducer):  # type: ignore[misc]
     """Never flushes by itself. The stock one does at exit, and raises there in an outage."""
 

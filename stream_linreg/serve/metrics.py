@@ -70,6 +70,14 @@ class _SnapshotCollector(Collector):
             yield GaugeMetricFamily(PREFIX + name, text, value)
         for key, text in _SCORES.items():
             yield _gauges(key, text, "model", {name: model[key] for name, model in report["models"].items()})
+        if group := report.get("group"):
+            present = sum(not worker["left"] for worker in group["workers"].values())
+            yield GaugeMetricFamily(
+                PREFIX + "group_learned", "Events that the group has committed.", group["learned"]
+            )
+            yield GaugeMetricFamily(
+                PREFIX + "group_workers", "Workers that have not left the group.", present
+            )
         now = health.judge(pulse, time.monotonic())
         statuses = {one.status: float(one is now) for one in health.ALL}
         yield _gauges("status", "1 for the status that /healthz gives.", "status", statuses)

@@ -88,13 +88,12 @@ class Publisher:
         )
 
     def _copy_if_changed(self, now: float) -> None:
-        job = self._daemon.job
-        version = (id(job.engine), job.engine.events, job.engine.refits.latest_at)
+        version = self._daemon.version
         if version == self._copied:
             return
         cpu = time.thread_time()
         self._figures = self._daemon.report()
-        self._predictor = job.engine.predictor(job.run.serve or "best") if job.engine.learned else None
+        self._predictor = self._daemon.predictor()
         # The first model is not kept waiting, and its cost, which may hold a compilation, is no guide.
         if self._copied and self._predictor:
             cost = time.thread_time() - cpu if self.latest.predictor else 0

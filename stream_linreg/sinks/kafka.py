@@ -88,11 +88,13 @@ def _short_integer(digits: str) -> int | str:
 
 def open_topic_sinks(kafka: KafkaSettings, stop_requested: Callable[[], bool]) -> list[Sink]:
     """`write` and `sync` wait out an outage. They raise instead once `stop_requested()` holds."""
+    topics = kafka.output_topics
+    return topic_sinks(kafka, Outbox(kafka, stop_requested, topics)) if topics else []
+
+
+def topic_sinks(kafka: KafkaSettings, outbox: Outbox) -> list[Sink]:
     wanted = [
         (kafka.predictions_topic, format_predictions, kafka.pack),
         (kafka.rejects_topic, format_rejects, 1),
     ]
-    if not kafka.output_topics:
-        return []
-    outbox = Outbox(kafka, stop_requested)
     return [TopicSink(outbox, topic, lines, pack) for topic, lines, pack in wanted if topic is not None]

@@ -103,7 +103,7 @@ def test_client_settings_go_to_the_client_that_has_them():
         kafka="127.0.0.1:9092", topic=("t",), kafka_client={"linger_ms": 7, "client_rack": "r"}
     )
     assert [consumer_options(kafka).get(key) for key in kafka.kafka_client] == [None, "r"]
-    assert [producer_options(kafka).get(key) for key in kafka.kafka_client] == [7, None]
+    assert [producer_options(kafka, ()).get(key) for key in kafka.kafka_client] == [7, None]
 
 
 @pytest.mark.parametrize(
@@ -124,5 +124,7 @@ def test_client_settings_go_to_the_client_that_has_them():
 )
 def test_wrong_settings(settings, message):
     with pytest.raises(SettingsError, match=message) as caught:
-        consumer_options(KafkaSettings(**{"kafka": "127.0.0.1:9092", "topic": ("t",), **settings}))
+        kafka = KafkaSettings(**{"kafka": "127.0.0.1:9092", "topic": ("t",), **settings})
+        kafka.require_topic()
+        consumer_options(kafka)
     assert "hush" not in str(caught.value)

@@ -128,3 +128,11 @@ def test_a_backlog_comes_in_order_of_record_time(broker, new_topic):
         produce(broker, labels, [{"key": b"live", "value": b'{"y": 1}'}])
         batch = wait_for(lambda: source.poll(1))
         assert (batch.keys.at(0), batch.labels.tolist()) == (b"live", [True])
+
+
+def test_no_record_is_from_the_future(broker, topic):
+    before = time.time_ns() // 1_000_000
+    produce(broker, topic, [{"value": event(1), "timestamp": before + ahead} for ahead in (-DAY, 1_800_000)])
+    past, future = (one.time for one in read_all(broker, topic)[0])
+    assert past == before - DAY
+    assert before <= future <= time.time() * 1000

@@ -5,6 +5,7 @@
 
 import argparse
 import hashlib
+import inspect
 import os
 import shlex
 import shutil
@@ -24,7 +25,7 @@ from filelock import FileLock
 from tests.support.topics import wait_for
 
 POM = Path(__file__).with_name("kafka-pom.xml")
-IMAGE = "apache/kafka:4.3.2"
+IMAGE_JARS = "/usr/share/java/kafka"
 CLUSTER_ID = "c3RyZWFtLWxpbnJlZy10ZQ"
 USER, PASSWORD, KEY_PASSWORD = "learner", "correct-horse-battery", "staple-of-the-key"
 
@@ -42,6 +43,8 @@ transaction.state.log.num.partitions=1
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+transaction.abort.timed.out.transaction.cleanup.interval.ms=250
 log.cleaner.backoff.ms=200
 log.cleaner.dedupe.buffer.size=8388608
 log.retention.ms=-1
@@ -207,8 +210,8 @@ class Broker:
             PROPERTIES
             + (SECURE_PROPERTIES.format(folder=self.folder) if self._secure else "")
             + f"listeners={listeners(bound)},CONTROLLER://{controller}\n"
-            + f"advertised.listeners={listeners('127.0.0.1')},CONTROLLER://{controller}\n"
-            + f"controller.quorum.bootstrap.servers={controller}\n"
+            + f"advertised.listeners={listeners('127.0.0.1')}\n"
+            + f"controller.quorum.voters=1@{controller}\n"
             + f"log.dirs={self.folder}/data\n"
         )
 
@@ -218,7 +221,6 @@ class Broker:
         storage = [
             "kafka.tools.StorageTool",
             "format",
-            "--standalone",
             "-t",
             CLUSTER_ID,
             "-c",
@@ -231,13 +233,16 @@ class Broker:
         )
 
     def _start_container(self):
+        """testcontainers' own image, under our script: its KafkaContainer moves ports at each restart."""
+        from testcontainers.community.kafka import KafkaContainer
         from testcontainers.core.container import DockerContainer
 
-        container = DockerContainer(IMAGE).with_command(["-c", self._script("/opt/kafka/libs")])
+        image = inspect.signature(KafkaContainer).parameters["image"].default
+        container = DockerContainer(image).with_command(["-c", self._script(IMAGE_JARS)])
         container.with_kwargs(entrypoint="sh", user=f"{os.getuid()}:{os.getgid()}")
         container.with_volume_mapping(str(self.folder), str(self.folder), "rw")
-        for port in self._ports.values():
-            container.with_bind_ports(port, ("127.0.0.1", port))
+        # `with_bind_ports` takes no address, and would publish on every interface.
+        container.ports = {f"{port}/tcp": ("127.0.0.1", port) for port in self._ports.values()}
         self._container = container.start()
 
     def _wait_until_ready(self):

@@ -55,9 +55,9 @@ def consume(broker, topic, partitions=1):
     return sorted(messages, key=lambda message: message.partition())
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result

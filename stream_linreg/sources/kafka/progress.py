@@ -49,27 +49,27 @@ class Progress:
         return Progress(dict(self.ids), dict(self.offsets))
 
 
-def face_gaps(kafka: KafkaSettings, gaps: list[str]) -> None:
+def face_gaps(kafka: KafkaSettings, gaps: list[str], then: str = "what Kafka still has") -> None:
     """Stop the run, unless the user has accepted gaps."""
     if not gaps:
         return
     text = "; ".join(gaps[:5]) + (f"; and {len(gaps) - 5} more partitions" if len(gaps) > 5 else "")
     if not kafka.accept_gap:
-        raise StreamLinregError(f"{text}. To go on from what Kafka still has, run once with --accept-gap")
+        raise StreamLinregError(f"{text}. To go on from {then}, run once with --accept-gap")
     log.warning("%s. Going on, because of --accept-gap", text)
 
 
 def reconcile(
     kafka: KafkaSettings, known: Progress, topics: Mapping[str, Topic], bounds: Mapping[Partition, range]
 ) -> Progress:
-    """Where to read each partition of the topics as they are now."""
+    """Where to read each partition in `bounds`, of the topics as they are now."""
     progress = known.copy()
     gaps = []
     for topic, now in topics.items():
-        partitions = [(topic, number) for number in range(now.partitions)]
+        partitions = [partition for partition in bounds if partition[0] == topic]
         before = [partition for partition in known.offsets if partition[0] == topic]
         changed_id = None not in (known.ids.get(topic), now.id) and known.ids[topic] != now.id
-        recreated = changed_id or len(before) > now.partitions
+        recreated = changed_id or any(number >= now.partitions for _, number in before)
         if recreated:
             gaps.append(
                 f"the topic {topic} was re-created, or is on another cluster: the old one was read up to "

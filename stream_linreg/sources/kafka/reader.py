@@ -1,8 +1,8 @@
-"""Reads every partition of the topics from known offsets, through outages and changes to the topics."""
+"""Reads the partitions of the topics from known offsets, through outages and changes to the topics."""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -41,6 +41,7 @@ class Reader:
         *,
         csv: bool,
         by_time: bool,
+        only: Sequence[Partition] | None,
     ) -> None:
         self._kafka = kafka
         self._options = consumer_options(kafka)
@@ -49,6 +50,7 @@ class Reader:
         self._stopping = stopping
         self._csv = csv
         self._by_time = by_time
+        self._only = only
         self._inflater = Inflater(limits.MAX_INFLATED_BYTES)
         self._limits: dict[Partition, int] | None = None  # with --until-end
         self._unreadable: dict[Partition, UnreadableError] = {}
@@ -88,7 +90,8 @@ class Reader:
         }
 
     def _settle(self, cluster: Cluster, topics: dict[str, Topic]) -> None:
-        bounds = cluster.bounds([(topic, n) for topic, now in topics.items() for n in range(now.partitions)])
+        every = [(topic, n) for topic, now in topics.items() for n in range(now.partitions)]
+        bounds = cluster.bounds([one for one in every if self._only is None or one in self._only])
         self._progress = reconcile(self._kafka, self._progress, topics, bounds)
         ends = {partition: offsets.stop for partition, offsets in bounds.items()}
         if self._kafka.until_end:
@@ -136,6 +139,9 @@ class Reader:
         end = self.ends[partition] if self._limits else None
         try:
             for piece in fetch.pieces(self._inflater, self._csv):
+                # One record from the future would move the clock of late labels for good.
+                times = piece.events[walker.TIME]
+                np.minimum(times, time.time_ns() // 1_000_000, out=times)
                 if end is not None and piece.after.number >= end:
                     count = np.searchsorted(piece.events[walker.OFFSET], end)
                     after = piece.after if piece.after.number == end else Offset(end)

@@ -3,6 +3,7 @@
 import os
 import queue
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -41,8 +42,14 @@ class KafkaSource:
     replayable = True
 
     def __init__(
-        self, kafka: KafkaSettings, model: ModelSettings, input: InputSettings, position: Position
+        self,
+        kafka: KafkaSettings,
+        model: ModelSettings,
+        input: InputSettings,
+        position: Position,
+        only: Sequence[Partition] | None = None,
     ) -> None:
+        """Reads every partition of the topics, or `only` those."""
         self._topics = kafka.input_topics
         self._given = Progress.load(position)
         self._stopping = threading.Event()
@@ -55,6 +62,7 @@ class KafkaSource:
             self._stopping,
             csv=bool(input.columns),
             by_time=model.id is not None,
+            only=only,
         )
         self._decoders = ThreadPoolExecutor(_DECODERS, "kafka-decode")
         self._committer = Committer(kafka)

@@ -1,0 +1,53 @@
+"""From settings to a worker that is ready to run."""
+
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import ExitStack, closing, contextmanager
+from typing import TypeVar
+
+from stream_linreg.config.input import InputSettings
+from stream_linreg.config.kafka import KafkaSettings
+from stream_linreg.config.loader import Given
+from stream_linreg.config.run import RunSettings
+from stream_linreg.daemon.loop import POLL_SECONDS, Daemon, Job
+from stream_linreg.daemon.signals import Stop
+from stream_linreg.group.seat import Seat
+from stream_linreg.group.settings import check_flags
+from stream_linreg.group.share import Share
+from stream_linreg.group.view import Follower
+from stream_linreg.group.worker import Worker
+from stream_linreg.sinks.logged import LoggedRejects
+from stream_linreg.sinks.reports import open_reporter
+
+log = logging.getLogger("stream_linreg")
+T = TypeVar("T")
+
+
+@contextmanager
+def open_worker(given: Given, files: list[str], stop: Stop) -> Iterator[Daemon]:
+    check_flags(given, files)
+    run, kafka, input = given.load(RunSettings), given.load(KafkaSettings), given.load(InputSettings)
+    with ExitStack() as stack:
+        seat = stack.enter_context(closing(Seat(kafka, run.checkpoint_every, stop)))
+
+        def unless_stopped(job: Callable[[], T]) -> T:
+            future = seat.later(job)
+            while not wait([future], POLL_SECONDS).done:
+                if stop.requested:
+                    log.info("Stopped before joining the group.")
+                    raise SystemExit(0)
+            return future.result()
+
+        model = unless_stopped(lambda: seat.claim(given))
+        store = unless_stopped(seat.load)
+        follower = None
+        if run.serve == "group" or given.values.get("http"):
+            follower = stack.enter_context(closing(Follower(kafka, run.checkpoint_every)))
+            unless_stopped(follower.start)
+        share = stack.enter_context(closing(Share(kafka, model, input, seat.patience)))
+        reporter = stack.enter_context(closing(open_reporter(run.json, False, False)))
+        kept = kafka.rejects_topic
+        rejects = LoggedRejects(f"go to {kept}" if kept else "are only counted; --rejects-topic keeps them")
+        job = Job(model, run, store.engine, share, {"log": rejects}, reporter, store)
+        yield Worker(job, stop, seat, share, store, follower)
