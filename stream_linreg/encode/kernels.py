@@ -27,6 +27,7 @@ from stream_linreg.jit import inline, kernel
 # in REPEAT_SHARE is a repeat: identifiers never get there, and a few thousand shuffled levels do.
 TRIAL_LEVELS = 256
 REPEAT_SHARE = 20
+PROBE_EVERY = 64
 
 # Faults that `screen` finds.
 USABLE, HUGE_TARGET, TARGET_NOT_POSITIVE, HUGE_FEATURE = range(4)
@@ -127,17 +128,20 @@ def _column_of(tables: Tables, cells: Cells, c: int) -> tuple[int, int, Any]:
     trusted = (
         field.levels < TRIAL_LEVELS or field.repeats * REPEAT_SHARE >= field.texts or field.mode == FORCED
     )
+    trusted |= level_hash == field.probe
     has_room = field.levels < limits.MAX_LEVELS and tables.width[0] < limits.MAX_COLUMNS
     return NOTHING, NEW_COLUMN if trusted and has_room else NOTHING, level_hash
 
 
 @inline
-def _count_text(tables: Tables, cells: Cells, c: int, column: int) -> None:
+def _count_text(tables: Tables, cells: Cells, c: int, column: int, level_hash: Any) -> None:
     key = cells.keys[c]
     index = cells.field_of_key[key if key >= 0 else ~key]
     if index >= 0 and (key < 0 or tables.fields[index].mode == FORCED):
         tables.fields[index].repeats += column >= 0 and tables.columns[column].seen > 0
         tables.fields[index].texts += 1
+        if tables.fields[index].texts % PROBE_EVERY == 0:
+            tables.fields[index].probe = level_hash
 
 
 @inline
@@ -249,7 +253,8 @@ def encode(tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Sc
                 scratch.present[word] = 0
             return i
         for k in range(others if grows else 0):
-            _count_text(tables, cells, start + scratch.others[k], scratch.found[k])
+            cell = scratch.others[k]
+            _count_text(tables, cells, start + cell, scratch.found[k], scratch.hashes[cell])
         for column in tables.products:
             left, right = uint64(tables.columns[column].left), uint64(tables.columns[column].right)
             if _has(scratch, left) and _has(scratch, right):

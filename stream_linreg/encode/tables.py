@@ -28,6 +28,7 @@ FIELD = np.dtype(
         ("texts", np.int64),  # text values seen
         ("repeats", np.int64),  # of those, the ones that were a known category
         ("levels", np.int64),
+        ("probe", np.uint64),  # a recent value's hash: if it comes again, it earns a column
         ("proven", np.int64),  # its values recur, so it is no identifier
     ]
 )

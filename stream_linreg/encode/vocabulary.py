@@ -83,7 +83,7 @@ class Vocabulary:
         index = self.field_index[name] = len(self.field_index)
         is_date = first_text is not None and _DATE_OR_TIME.match(first_text)
         mode = t.FORCED if forced else t.DATE if is_date else t.AUTO
-        self.tables.fields[index] = (t.UNKNOWN, mode, 0, 0, 0, forced)
+        self.tables.fields[index] = (t.UNKNOWN, mode, 0, 0, 0, 0, forced)
         return index
 
     def add_numbers(self, names: list[str], numbers_in_event: int) -> None:

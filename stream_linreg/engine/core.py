@@ -163,7 +163,12 @@ class Engine:
         if self.waiting:
             counts["labels"] = self.waiting.counts()
         best = self.settings.model if self.refits.latest and self._lane("best") == at.REFIT else "sgd"
-        return counts | {"best": best} | report.build(self.learner, self.refits, self.roles, self.river)
+        built = report.build(self.learner, self.refits, self.roles, self.river)
+        if self.unlabelled and not self.learned and not self.waiting:
+            built["warnings"].append(
+                f"{self.settings.target}: missing in every event, so nothing is learned."
+            )
+        return counts | {"best": best} | built
 
     def verdict(self) -> str | None:
         return report.verdict(self.learner)

@@ -58,7 +58,7 @@ class Refits:
         if learned == self._next_seal:
             self.window.seal(self.schedule.window, columns.numeric)
         if learned == self._next_refit:
-            fit = self.fit(columns)
+            fit = self.fit(columns, scheduled=True)
         period = learned // self.schedule.refit_every
         if learned == 1 or (fit is not None and (period < PLAN_EVERY or period % PLAN_EVERY == 0)):
             self._plan(columns)
@@ -73,8 +73,8 @@ class Refits:
         self.cells = len(sample.columns) / sample.size
         self.schedule = plan(self.settings, self.width, self.cells)
 
-    def fit(self, columns: Columns) -> Fit:
-        folds = self.window.folds(self.schedule.window, self.settings.folds, columns.numeric)
+    def fit(self, columns: Columns, scheduled: bool = False) -> Fit:
+        folds = self.window.folds(self.schedule.window, self.settings.folds, columns.numeric, scheduled)
         self.latest, self.latest_at = fit_moments(folds, columns, self.settings), self.window.end
         return self.latest
 

@@ -37,7 +37,7 @@ class RoleNotices:
         vocabulary = self.encoder.vocabulary
         fields, seen = vocabulary.tables.fields, vocabulary.tables.columns["seen"]
         roles = {}
-        for name, (column, mode, texts, _, levels, proven) in zip(
+        for name, (column, mode, texts, _, levels, _, proven) in zip(
             vocabulary.field_index, fields[: len(vocabulary.field_index)].tolist(), strict=True
         ):
             if mode == t.FORCED:

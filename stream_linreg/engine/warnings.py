@@ -69,7 +69,7 @@ def _of_fields(learner: Learner, vocabulary: Vocabulary, sample: Rows) -> Iterat
             yield MIXED, name
         elif expected_lately and lately[index] == 0 and not vocabulary.excludes(name):
             yield VANISHED, name
-        if field["levels"] >= limits.MAX_LEVELS:
+        if field["proven"] and field["levels"] >= limits.MAX_LEVELS:
             yield MANY_VALUES, name
     for name in vocabulary.left_out:
         yield LEFT_OUT, name

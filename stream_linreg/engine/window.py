@@ -11,7 +11,7 @@ from stream_linreg.learn.buffer import append_flagged, empty_rows, joined, trimm
 from stream_linreg.learn.layout import LEARN
 from stream_linreg.learn.parts import part_name
 from stream_linreg.solve.moments import Moments, merge, summarise
-from stream_linreg.solve.wild import tame_rows
+from stream_linreg.solve.wild import one_part_stands_out, tame_rows
 
 CONTEXT = 256  # earlier rows that a short open segment is judged beside
 
@@ -30,6 +30,12 @@ class Segment:
     @property
     def wild(self) -> int:
         return 0 if self.keep is None else int(np.count_nonzero(~self.keep))
+
+    def also_keeping(self, keep: Flags) -> "Segment":
+        keep = keep[: self.rows.size]
+        if keep.all():
+            return self
+        return Segment(self.first, self.rows, keep.copy() if self.keep is None else keep & self.keep)
 
     def summary(self, first: int, end: int, numeric: Flags) -> Moments:
         if first <= self.first and end >= self.end:
@@ -64,7 +70,7 @@ class Window:
         self.wild_sealed += segment.wild
         start = self.end - size
         # Fresh memory costs a page fault every few rows. One that a checkpoint has seen may still be in use.
-        spare = [old.rows for old in self.sealed if old.end <= start and old.name is None]
+        spare = [old.rows for old in self.sealed if old.end <= start and old.name is None and not old.wild]
         self.sealed = [kept for kept in (*self.sealed, segment) if kept.end > start]
         self.open_first, self.filled = self.end, 0
         cells = int(segment.rows.starts[-1])
@@ -84,9 +90,26 @@ class Window:
     def _start(self, size: int) -> int:
         return max(self.end - size, self.sealed[0].first if self.sealed else self.open_first)
 
-    def folds(self, size: int, count: int, numeric: Flags) -> list[Moments]:
-        """The last `size` rows as contiguous folds, cut between segments if those are small enough."""
-        segments, start = self.sealed + [self._open_segment(numeric)] * (self.filled > 0), self._start(size)
+    def folds(self, size: int, count: int, numeric: Flags, lasting: bool = False) -> list[Moments]:
+        """The last `size` rows as contiguous folds. Only if `lasting` is anything found wild remembered."""
+        segments = self.sealed + [self._open_segment(numeric)] * (self.filled > 0)
+        folds = self._cut(segments, size, count, numeric)
+        # A segment cannot judge a column that lies still in it, or that it hardly has. The window can.
+        if len(segments) > 1 and one_part_stands_out(folds, len(numeric)):
+            keep = tame_rows(joined([segment.rows for segment in segments]), numeric)
+            if keep is not None:
+                segments = [s.also_keeping(keep[s.first - segments[0].first :]) for s in segments]
+                if lasting:
+                    self.wild_sealed += sum(
+                        new.wild - old.wild for new, old in zip(segments, self.sealed, strict=False)
+                    )
+                    self.sealed = segments[: len(self.sealed)]
+                folds = self._cut(segments, size, count, numeric)
+        return folds
+
+    def _cut(self, segments: list[Segment], size: int, count: int, numeric: Flags) -> list[Moments]:
+        """Between segments, if those are small enough."""
+        start = self._start(size)
         cuts = [start + (self.end - start) * k // count for k in range(1, count)]
         if self.sealed and self.sealed[-1].rows.size * count <= self.end - start:
             ends = [segment.end for segment in segments if segment.end > start]

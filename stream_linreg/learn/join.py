@@ -1,7 +1,7 @@
 """The kernels that join late labels to the events that wait for them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import uint64
@@ -18,6 +18,8 @@ from stream_linreg.learn.layout import LEARN, PREDICT
 # remembered so that a second label is known for what it is.
 GONE, WAITING, EARLY_LABEL, JOINED = range(4)
 EMPTY = -1
+NAME_HASHES = 4096
+DASH, POINT, ZERO = b"-.0"
 
 ENTRY = np.dtype(
     [
@@ -30,10 +32,11 @@ ENTRY = np.dtype(
     ]
 )
 COUNTS = ("waiting", "early", "joined", "duplicates", "expired", "orphans")
+# `lead` is how many more events have come without a target than with one.
 BOOK = np.dtype(
     [
         (name, np.int64)
-        for name in (*COUNTS, "remembered", "entries", "slots", "oldest", "oldest_joined", "clock")
+        for name in (*COUNTS, "remembered", "entries", "slots", "oldest", "oldest_joined", "clock", "lead")
     ]
 )
 
@@ -42,6 +45,7 @@ class Store(NamedTuple):
     book: Records
     entries: Records  # in order of arrival
     table: Indices  # open addressing by hash; a power of two, and never more than half full
+    asked: Bytes  # by a hash of its name, whether a field has come in an event without a target
     wait: int  # milliseconds
     most: int
     delay: int
@@ -50,6 +54,7 @@ class Store(NamedTuple):
 class Arrivals(NamedTuple):
     ids: Texts  # empty arrays stand for what the source does not give
     times: Ints
+    name_hashes: Ints  # by key
     labels: Flags
     y: Floats
     goal: Floats
@@ -125,21 +130,27 @@ def _expire(store: Store) -> None:
 
 
 @inline
-def _has_features(cells: Cells, i: int) -> bool:
-    """A label may carry its own ISO timestamp and still be no more than a label."""
+def _has_features(store: Store, cells: Cells, name_hashes: Ints, i: int) -> bool:
+    """A label may carry an ISO timestamp. Where most labels are late, also any field that events never do."""
+    mostly_late = store.book[0].lead > 0
     for c in range(cells.starts[i], cells.starts[i + 1]):
-        key = cells.keys[c]
-        if cells.field_of_key[key if key >= 0 else ~key] != IGNORED:
+        key = max(cells.keys[c], ~cells.keys[c])
+        if cells.field_of_key[key] != IGNORED and (store.asked[name_hashes[key]] or not mostly_late):
             span = np.float64(cells.values[c]).view(np.int64)
-            start, dash = span >> 32, 45
-            if (
-                key >= 0
-                or span & 0xFFFFFFFF < 10
-                or cells.text[start + 4] != dash
-                or cells.text[start + 7] != dash
-            ):
+            start, may_be_date = span >> 32, cells.keys[c] < 0 and span & 0xFFFFFFFF >= 10
+            if not (may_be_date and cells.text[start + 4] == DASH and cells.text[start + 7] == DASH):
                 return True
     return False
+
+
+@inline
+def _hash_id(ids: Texts, i: int) -> Any:
+    """7 and 7.0 are one id, since a column of them may have been through a float."""
+    start, end = ids.starts[i], ids.ends[i]
+    is_whole = end - start > 2 and ids.data[end - 2] == POINT and ids.data[end - 1] == ZERO
+    for at in range(start, end - 2 if is_whole else start):
+        is_whole &= ZERO <= ids.data[at] <= ZERO + 9
+    return hash_bytes(ids.data, start, end - 2 * is_whole, 0)
 
 
 def _join_by_id(store: Store, cells: Cells, events: Arrivals, plan: Plan) -> None:
@@ -154,7 +165,7 @@ def _join_by_id(store: Store, cells: Cells, events: Arrivals, plan: Plan) -> Non
         plan.flags[i] = PREDICT | LEARN if labelled else PREDICT
         if len(ids.starts) == 0 or ids.starts[i] < 0:
             continue
-        id_hash = hash_bytes(ids.data, ids.starts[i], ids.ends[i], 0)
+        id_hash = _hash_id(ids, i)
         at = _find(store, id_hash)
         known = store.entries[max(store.table[at], 0)]
         state, becomes = GONE if store.table[at] == EMPTY else known.state, GONE
@@ -163,11 +174,18 @@ def _join_by_id(store: Store, cells: Cells, events: Arrivals, plan: Plan) -> Non
                 book.duplicates += 1
                 continue
             events.actions[i] = GROW
+            book.lead += 1
+            for c in range(cells.starts[i], cells.starts[i + 1]):
+                store.asked[events.name_hashes[max(cells.keys[c], ~cells.keys[c])]] = True
             if state == EARLY_LABEL:
                 plan.flags[i], plan.y[i], plan.goal[i], becomes = PREDICT | LEARN, known.y, known.goal, JOINED
             else:
                 plan.slots[i], becomes = book.slots, WAITING
-        elif state != GONE or (len(events.labels) and events.labels[i]) or not _has_features(cells, i):
+        elif (
+            state != GONE
+            or (len(events.labels) and events.labels[i])
+            or not _has_features(store, cells, events.name_hashes, i)
+        ):
             events.actions[i], plan.flags[i] = SKIP, 0
             if state == WAITING:
                 plan.flags[i], plan.slots[i], becomes = LEARN, known.slot, JOINED
@@ -175,6 +193,8 @@ def _join_by_id(store: Store, cells: Cells, events: Arrivals, plan: Plan) -> Non
                 becomes = EARLY_LABEL
             else:
                 book.duplicates += 1
+        else:
+            book.lead -= 1
         if becomes != GONE:
             if state != GONE:
                 _drop(book, known)

@@ -74,6 +74,7 @@ HEAD = np.dtype(
         ("newton_due", np.int64),
         ("in_batch", np.int64),
         ("in_span", np.int64),
+        ("excused", np.int64),  # wild events left out of this span
         ("spans", np.int64),
         ("ring_at", np.int64),
         ("error_scale", np.float64),  # a robust recent mean of |error|

@@ -8,8 +8,8 @@ import numpy as np
 from stream_linreg.jit.vector import Records
 from stream_linreg.learn import layout as at
 
-# One copy of a fast-moving θ can be lucky.
-FEWEST_COPIES = 3
+# A copy or two of a fast-moving θ can be lucky: by up to this ratio of squared errors.
+FEWEST_COPIES, LUCK = 3, 4.0
 
 
 def finite(value: Any) -> float | None:
@@ -51,12 +51,13 @@ def frozen_r2(model: at.Model, lane: int) -> float | None:
 
 
 def best_lane(model: at.Model) -> int:
-    """The model with the higher r2_frozen; the refit until that rests on enough copies to tell."""
+    """The model with the higher r2_frozen. The refit has the benefit of any doubt."""
     sgd, refit = (frozen_r2(model, lane) for lane in (at.SGD, at.REFIT))
     copies = np.count_nonzero(model.tallies["count"][at.CLOSED_SPANS :, at.FROZEN_SGD])
-    if sgd is None or refit is None or copies < FEWEST_COPIES:
+    if sgd is None or refit is None:
         return at.REFIT
-    return at.SGD if sgd > refit else at.REFIT
+    margin = LUCK if copies < FEWEST_COPIES else 1.0
+    return at.SGD if margin * (1 - sgd) < 1 - refit else at.REFIT
 
 
 def scores(model: at.Model, lane: int) -> dict[str, Any]:

@@ -84,6 +84,14 @@ def observe(term: Record, value: float, linear: Vector, constant: Vector) -> boo
 
 
 @inline
+def disown(term: Record, mean: float, deviation: float) -> None:
+    """Let go of all but the latest values."""
+    term.weight = term.evidence = 0.0
+    term.mean, term.variance, term.peak = mean, deviation * deviation, 2.0 * deviation
+    store(term.age, 0.0)
+
+
+@inline
 def _watch_scale(term: Record, deviation: float, learned: int) -> None:
     astray = deviation > JUMP_UP * term.known_scale > 0 or 0 < deviation * JUMP_DOWN < term.known_scale
     term.blocks_astray = term.blocks_astray + 1 if astray else 0
@@ -110,9 +118,7 @@ def fold(
         correlation = covariance / (deviation * math.sqrt(error_variance))
         term.evidence = 0.9 * term.evidence + correlation * math.sqrt(n)
         if abs(term.evidence) > ENOUGH_EVIDENCE * doubt:
-            term.weight = term.evidence = 0.0
-            term.mean, term.variance, term.peak = mean, variance, 2.0 * deviation
-            store(term.age, 0.0)
+            disown(term, mean, deviation)
     else:
         term.evidence *= 0.9
 

@@ -34,7 +34,9 @@ def merge_tally(into: Record, count: Vector, mean: Vector, spread: Vector, squar
 @inline
 def score(model: Model, y: float, predictions: Vector, wild: bool) -> None:
     head = model.head[0]
-    if wild:  # it would decide between the saved models by chance
+    # One wild event would decide between the saved models by chance. Many are the model's own fault.
+    if wild and head.excused * 100 < len(model.ring):
+        head.excused += 1
         predictions = with_lane(with_lane(predictions, at.FROZEN_SGD, np.nan), at.FROZEN_REFIT, np.nan)
     store(model.ring[head.ring_at], with_lane(predictions, at.TARGET, y))
     head.ring_at = head.ring_at + 1 if head.ring_at + 1 < len(model.ring) else 0
@@ -80,7 +82,7 @@ def close_span(model: Model) -> None:
     closed = model.tallies[at.CLOSED_SPANS + head.spans % at.FROZEN_SPANS]
     _set_tally(closed, count, mean, spread, squared)
     _set_tally(tally, splat(0.0), splat(0.0), splat(0.0), splat(0.0))
-    head.in_span, head.spans = 0, head.spans + 1
+    head.in_span, head.excused, head.spans = 0, 0, head.spans + 1
 
 
 @inline

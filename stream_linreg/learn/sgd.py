@@ -31,6 +31,8 @@ TEACHES = 10.0  # an event teaches an error of at most this many scales of y, or
 UNBELIEVED = 100.0  # and nothing at all past this many, until such errors recur
 HUBER = 1.7  # mean absolute errors, which is the usual 1.345 deviations of Gaussian noise
 DIVERGED = 1e6  # recent error over the largest y
+# Before there was a scale to bound it, a wild y may have taught a lot. A young model has little to lose.
+YOUNG, EARLY_SPIKE = 512, 30.0
 PLAIN_Z = 5.0  # deviations past which a value teaches a plain standardised model less, not more
 
 
@@ -195,6 +197,9 @@ def _step_and_observe(model: Model, count: int, step: Vector, y: float, error: f
     if scaler.observe(target, y, linear, constant):
         _, deviation, block_error = scaler.fold(options, target, head.learned, 1.0, 1.0)
         hopeless |= 0 < deviation * scaler.HOPELESS < block_error
+        if target.count < YOUNG and 0 < deviation * EARLY_SPIKE < target.scale:
+            scaler.disown(target, target.last, deviation)
+            target.scale, hopeless = deviation, True
         scaler.refresh_level(options, target)
     return bool(hopeless)
 
@@ -234,6 +239,8 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
     else:
         errors, alpha = y - lanes, max(options.alpha_min, options.alpha / (head.steps + 1.0) ** options.power)
         level_pace = pace = splat(alpha / options.batch_size)
+        if options.standardize and size > wild_size and target.count > newton.SETTLED:
+            weight = 0.0
         head.largest_y = max(head.largest_y, abs(y))
         head.diverged = not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf)
 

@@ -1,5 +1,7 @@
 """Events that wait for their labels: the room for them, and their saved form."""
 
+import zlib
+
 import numpy as np
 
 from stream_linreg.arrays import Block, Flags, Ints, Rows, State, Texts
@@ -26,6 +28,7 @@ class Waiting:
             np.zeros(1, join.BOOK),
             np.zeros(0, join.ENTRY),
             np.zeros(0, np.int32),
+            np.zeros(join.NAME_HASHES, np.uint8),
             wait,
             settings.max_waiting,
             settings.label_delay,
@@ -35,6 +38,7 @@ class Waiting:
         self._held_count = 0  # rows written, which lags the slots given out until a block is assembled
         self._part_names: list[str] = []
         self._out = empty_rows()
+        self._hashed: tuple[tuple[str, ...], Ints] = ((), _NO_INTS)
 
     def counts(self) -> dict[str, int]:
         return {name: int(self.book[name]) for name in join.COUNTS}
@@ -47,7 +51,9 @@ class Waiting:
             rejects = _reject_bad_labels(block, encoded, labels)
         self._make_room(size)
         times, labels = _NO_INTS if times is None else times, np.empty(0, bool) if labels is None else labels
-        events = join.Arrivals(ids, times, labels, encoded.y, encoded.rows.y, encoded.actions)
+        events = join.Arrivals(
+            ids, times, self._hashes_of(block.names), labels, encoded.y, encoded.rows.y, encoded.actions
+        )
         most = 2 * size if self.store.delay else size
         plan = join.Plan(
             np.zeros(most, np.uint8), np.empty(most), np.empty(most), np.full(most, -1), np.arange(size)
@@ -59,6 +65,12 @@ class Waiting:
             join.join_by_id(self.store, cells, events, plan)
         self._out = with_room(self._out, 0, most, 0)
         return plan, rejects
+
+    def _hashes_of(self, names: tuple[str, ...]) -> Ints:
+        if names is not self._hashed[0]:
+            hashes = [zlib.crc32(name.casefold().encode(errors="replace")) for name in names]
+            self._hashed = names, np.array(hashes, np.int64) % join.NAME_HASHES
+        return self._hashed[1]
 
     def assemble(
         self, plan: join.Plan, events: Rows, steps: Steps, first: int, end: int
@@ -121,10 +133,12 @@ class Waiting:
         self._part_names = names[: count // PART_SLOTS]
         entries = self.store.entries[: self.book["entries"]]
         arrays = {"book": self.store.book.copy(), "entries": entries[entries["state"] != join.GONE]}
+        arrays["asked"] = self.store.asked.copy()
         return State({"parts": names}, arrays, parts)
 
     def restore(self, state: State) -> None:
         self.store.book[:] = state.arrays["book"]
+        self.store.asked[:] = state.arrays["asked"]
         self._set_entries(state.arrays["entries"], 0)
         parts = [dict(state.parts[name]) for name in state.meta["parts"]]
         self.memos = np.concatenate([self.memos, *(part.pop("memos") for part in parts)])

@@ -1,15 +1,19 @@
 """Finds values so far from the rest that they are faults beyond doubt."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stream_linreg.arrays import Flags, Floats, Indices, Ints, Rows
 from stream_linreg.jit import kernel
+from stream_linreg.solve.moments import Moments
 from stream_linreg.solve.rows import as_matrix, cells
 
 _FEWEST_VALUES = 8
 _ONE_IN = 50
 _RANGES = 100
 _DEVIATIONS = 1000
+_STANDS_OUT = 1e4  # a ratio of variances
 # So many far values in a row, at either end, may be a change that goes on outside these rows.
 _LASTING = 5
 # Rows laid side by side, so that the loop is long enough to vectorise.
@@ -131,3 +135,21 @@ def _count_pairs(
                     held[j] = value
         if doubtful == 0:
             return
+
+
+def one_part_stands_out(parts: Sequence[Moments], width: int) -> bool:
+    """Whether some column spreads so much further in one part than in most that it may hold a wild value."""
+    centre, variance = np.full((2, len(parts), width + 1), np.nan)
+    for k, part in enumerate(parts):
+        values = np.append(part.numeric & (part.terms & 1 == 0), True)
+        columns = np.append(part.terms >> 1, width)[values]
+        centre[k, columns], variance[k, columns] = (
+            part.origin[values],
+            part.scatter.diagonal()[values] / part.rows,
+        )
+    each = np.arange(width + 1)
+    middle = np.sort(centre, axis=0)[(np.count_nonzero(centre == centre, axis=0) - 1) // 2, each]
+    spread = variance + (centre - middle) ** 2
+    spread[spread == 0] = np.nan
+    counts, spread = np.count_nonzero(spread == spread, axis=0), np.sort(spread, axis=0)
+    return bool((spread[counts - 1, each] > _STANDS_OUT * spread[(counts - 1) // 2, each]).any())

@@ -203,3 +203,44 @@ def test_distinct_strings_stop_taking_room():
     early, late = learn(events[:1_000])[0], learn(events)[0]
     assert len(late.columns.names) == len(early.columns.names)
     assert list(figures(late)["coef"]) == list(figures(late, "ridge")["coef"]) == ["x"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("features", "value", "at"), [(20, 1e5, 1), (20, 1e3, 0), (50, 1e4, 1)])
+def test_a_moderately_wild_target_at_the_very_start(features, value, at, seed):
+    x, y, _ = linear(4_000, features, seed)
+    clean, _ = learn(x, y)
+    y[at] = value
+    assert_as_good(learn(x, y)[0], clean, ["sgd"])
+
+
+@pytest.mark.parametrize("case", ["target", "still", "step", "late"])
+def test_a_wild_value_in_a_column_that_lay_still_or_was_absent(case):
+    x, y, _ = linear(35_000, 3)
+    n = np.arange(len(y))
+    flag = {"still": (n > 15_000) & (n % 3 == 0), "step": n >= 5_000}.get(case, x[:, 0] * 2).astype(float)
+    y += 3 * flag
+    if case == "target":
+        x[:12_000] = flag[:12_000] = y[:12_000] = 0
+    elif case == "late":
+        flag[:9_996] = np.nan
+    clean, _ = learn(np.c_[x, flag], y)
+    (y if case == "target" else flag)[{"step": 25_000, "late": 9_996}.get(case, 100)] = 1e12
+    engine, _ = learn(np.c_[x, flag], y)
+    assert_as_good(engine, clean)
+    assert engine.report()["wild"] == 1
+
+
+@pytest.mark.parametrize(("events", "at", "rise"), [(40_000, 25_000, 1e4), (3_500, 500, 50)])
+def test_the_saved_model_is_not_a_refit_that_a_change_of_level_has_ruined(events, at, rise):
+    x, y, _ = linear(events)
+    y[at:] += rise
+    predictor = learn(x, y)[0].predictor("best")
+    assert predictor.predict(dense_block(x[-100:], y[-100:])).y_pred == pytest.approx(y[-100:], abs=2)
+
+
+def test_a_wild_value_does_not_pass_for_a_diverging_alpha():
+    x, y, _ = linear(8_000)
+    clean, _ = learn(x, y, alpha=0.01)
+    x[6_000, 0] = 1e12
+    assert_as_good(learn(x, y, alpha=0.01)[0], clean)

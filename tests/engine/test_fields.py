@@ -49,6 +49,15 @@ def test_a_long_cycle_of_values_turns_out_to_be_a_category():
     assert engine.report()["fields"]["shop"] == "category: text that repeats, 600 values"
 
 
+def test_text_that_starts_to_repeat_late_becomes_a_category():
+    engine, _ = learn(stream(2_000, kind=lambda i, a: f"r{i}" if i < 300 else "pq"[i % 3 % 2]))
+    assert {"kind=p", "kind=q"} <= figures(engine)["coef"].keys()
+
+
+def test_a_target_that_is_always_empty_is_pointed_out():
+    assert learn([{"a": 1.0, "y": None}])[0].report()["warnings"][0].startswith("y: missing in every event")
+
+
 @pytest.mark.parametrize("at", [0, 30])
 def test_stray_text_in_a_numeric_field_is_missing(at):
     events = stream(200)

@@ -54,6 +54,17 @@ def test_a_labels_other_fields_never_become_features_and_the_first_label_wins():
     assert counts(engine) == {"joined": 2, "duplicates": 1}
 
 
+def test_an_early_label_may_have_fields_of_its_own_and_an_id_written_as_a_float():
+    records = [{"id": -1, "a": 0.0, "b": 0.0}]
+    for i, event in enumerate(events_of(100)):
+        records += [
+            {"id": float(i), "y": event["y"], "source": "crm", "at": 1.8e9},
+            {**event, "y": None, "id": i},
+        ]
+    engine, _ = learn(records, id="id")
+    assert (counts(engine), list(engine.report()["fields"])) == ({"joined": 100, "waiting": 1}, ["a", "b"])
+
+
 def test_whole_events_may_share_an_id():
     engine, _ = learn([event | {"id": "customer"} for event in events_of(50)], id="id")
     assert (engine.learned, counts(engine)) == (50, {})

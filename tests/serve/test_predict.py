@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from stream_linreg import limits
-from stream_linreg.serve.answers import MAX_REQUEST_EVENTS
+from stream_linreg.limits import MAX_REQUEST_EVENTS
 from stream_linreg.serve.server import MAX_CONNECTIONS
 from tests.support.cli import cli, events, newest_checkpoint, wait_until
 from tests.support.serving import server
