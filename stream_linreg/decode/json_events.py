@@ -135,6 +135,10 @@ class JsonEvents:
         # What a repeated key overwrites was never checked, so it cannot be trusted in other events.
         return len(set(claims)) == len(claims) and layouts.add(steps)
 
+    def _claim(self, in_x: bool, name: str) -> tuple[bool, str]:
+        """What an event may hold only once. The id is one, inside `x` or beside it."""
+        return in_x and name != self._id, name
+
     def _steps(self, record: bytes) -> Iterator[Step]:
         """Cut valid JSON at its scalar values. A context is all that a literal's meaning depends on."""
         path: list[str | int] = []
@@ -146,7 +150,7 @@ class JsonEvents:
             token = match[0]
             if token in b"{[":
                 if path:
-                    claims.append(_field(tuple(path)))
+                    claims.append(self._claim(*_field(tuple(path))))
                 if path == ["x"]:
                     has_x = opens_x = True
                 expects_key = token == b"{"
@@ -163,9 +167,9 @@ class JsonEvents:
                 path[-1] = json.loads(token) if b"\\" in token else token[1:-1].decode()
                 expects_key = False
             elif token != b":":
-                in_x, name = field = _field(tuple(path))
+                in_x, name = _field(tuple(path))
                 role = self._role(in_x, name, has_x)
-                claims.append((False, name) if role == ID else field)
+                claims.append(self._claim(in_x, name))
                 after = (has_x, *path[:-1], path[-1] if isinstance(path[-1], int) else None)
                 literal = record[literal_start : match.start()]
                 yield Step(context, literal, role, name, after, tuple(claims), opens_x)

@@ -145,3 +145,11 @@ def test_records_may_end_in_a_line_break():
     block = decoder.decode(as_records([b"1,2,3,4\r\n", b"5,6,7,8\n"]))
     assert block.y.tolist() == [4, 8]
     assert decoder.library_reads == 0
+
+
+def test_an_id_that_overwrites_an_object_of_its_name_teaches_no_layout():
+    content = b'{"x":{"id":{"a":1},"id":7,"b":2},"y":3}\n' * 5
+    decoder = Decoder(ModelSettings(id="id"), Dialect("jsonl"))
+    for _ in range(2):
+        assert decoder.decode_lines(padded(content), len(content)).values.tolist() == [2] * 5
+    check_scanner(759670125304)
