@@ -87,7 +87,8 @@ def churn(workers, running, newcomer, chance):
     time.sleep(chance.random() * 0.3)
     running[killed].kill()
     running[killed] = workers.start(killed)
-    wait_for(lambda: "partitions." in workers.said(running[killed]), 120)
+    wait_for(lambda: "partitions." in workers.said(running[killed]) or running[killed].poll(), 120)
+    assert running[killed].poll() is None, workers.said(running[killed])
     workers.until_shared_by(*running)
 
     time.sleep(chance.random() * 0.3)
