@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 9092
 BIN := .venv/bin
 
-.PHONY: demo test lint bench accuracy soak kafka
+.PHONY: demo test lint bench publish accuracy soak kafka
 
 # The demo needs only the product; the other targets add the tools for working on it.
 .venv/product: pyproject.toml constraints.txt
@@ -18,7 +18,7 @@ demo: .venv/product
 	@$(BIN)/stream-linreg demo
 
 test: .venv/tools
-	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -27,6 +27,9 @@ lint: .venv/tools
 
 bench: .venv/tools
 	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+publish: .venv/tools
+	$(BIN)/python -m benchmarks.publish
 
 accuracy: .venv/tools
 	$(BIN)/python -m benchmarks.accuracy $(DATA)

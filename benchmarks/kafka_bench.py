@@ -5,7 +5,6 @@ Prints one JSON object a row. The broker shares the machine's cores with each pr
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from types import SimpleNamespace
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from benchmarks.runner import expect, measure
 from tests.support.broker import Broker
 from tests.support.topics import produce, producer, wait_for
 
@@ -50,17 +50,9 @@ def filled(broker, topic, count, **options):
 
 
 def timed(command, events):
-    with tempfile.TemporaryFile() as said:
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=said) as process:
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status or json.loads(output.splitlines()[-1])["learned"] != events:
-            said.seek(0)
-            sys.exit(f"{command} did not learn {events} events:\n{said.read().decode()}")
-    peak = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
-    return {"events": events, "seconds": round(seconds, 3), "peak_mb": round(peak)}
+    figures, report, _ = measure(command)
+    expect("events learned", report["learned"], events)
+    return {"events": events, **figures}
 
 
 def our_command(broker, topic, state):

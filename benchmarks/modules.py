@@ -25,24 +25,35 @@ def _printed(module, *flags):
     return found
 
 
-def _throughput(programs, river, start_up=0):
+def _throughput(programs, times=1, river=None, start_up=0):
     """A peer that was timed on a prefix is scaled to our count, all but its `start_up` seconds."""
     ours = programs.pop(OURS)
     for figures in programs.values():
         if figures["events"] != ours["events"]:
             figures["seconds"] += (figures["seconds"] - start_up) * (ours["events"] / figures["events"] - 1)
             figures["prefix"] = figures["events"]
-    targets = ahead(ours, programs), river and ahead(ours, programs, river, "river")
+    targets = ahead(ours, programs, times), river and ahead(ours, programs, river, "river")
     return row(ours["events"], ours, programs, *targets)
 
 
 def kafka(runner, scale):
     if not runner.peer_python:
         return {}
-    events = max(round(2_000_000 * scale), 1000)
+    events = max(round(5_000_000 * scale), 1000)
     found = _printed("kafka_bench", "--events", events, "--peer-python", runner.peer_python)
     start_up = runner.peer(RIVER, Input("20", 100))["seconds"]
-    return {case: _throughput(programs, 10, start_up) for case, programs in found.items()}
+    rows = {case: _throughput(programs, 2, 20, start_up) for case, programs in found.items()}
+    ours = rows["kafka latency"]["ours"]
+    rows["kafka latency"] = row(ours["events"], ours, {}, under(ours["p99_ms"], 20, "ms at p99"))
+    return rows
+
+
+def group(_, scale):
+    found = _printed("group_bench", "--events", max(round(5_000_000 * scale), 1000), "--repeats", 2)
+    worker = found["group cost"]["worker"]
+    ratio = worker["cpu_ratio"]
+    target = f"CPU an event ≤ 1.25× one process's ({ratio:.2f}×)", ratio <= 1.25
+    return {"kafka: a group's worker": row(worker["events"], worker, {}, target)}
 
 
 def library(runner, scale):
@@ -50,7 +61,7 @@ def library(runner, scale):
         return {}
     cells = max(round(10_000_000 * scale), 20_000)
     found = _printed("library_bench", "--cells", cells, "--peer-python", runner.peer_python)
-    return {f"library: {case}": _throughput(programs, river=None) for case, programs in found.items()}
+    return {f"library: {case}": _throughput(programs) for case, programs in found.items()}
 
 
 def http(_, scale):

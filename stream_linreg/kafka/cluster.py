@@ -1,5 +1,6 @@
 """Questions to the cluster, and what its failures mean: wait for some, explain the others."""
 
+import gc
 import logging
 import ssl
 import threading
@@ -87,6 +88,7 @@ class Patience:
     def succeeded(self) -> None:
         if self._failures > 1:
             log.info("Kafka at %s answers again", self._kafka.kafka)
+            gc.collect()
         self._failures = 0
         self.connected = True
 
@@ -103,6 +105,7 @@ class Patience:
                 hint,
                 error,
             )
+        gc.collect()  # the client leaves each refused socket open, in a reference cycle
         self._stopping.wait(min(MAX_BACKOFF_SECONDS, 0.05 * 2 ** min(self._failures, 10)))
 
 

@@ -56,6 +56,6 @@ class Source(Protocol):
     def status(self) -> Status: ...
 
     def stop(self) -> None:
-        """Read no more. `poll` still gives what was read and cannot be replayed, and then `finished` holds."""
+        """Read no more. `poll` still gives what was read and cannot be replayed; then `finished` holds."""
 
     def close(self) -> None: ...
