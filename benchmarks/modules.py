@@ -61,7 +61,12 @@ def library(runner, scale):
         return {}
     cells = max(round(10_000_000 * scale), 20_000)
     found = _printed("library_bench", "--cells", cells, "--peer-python", runner.peer_python)
-    return {f"library: {case}": _throughput(programs) for case, programs in found.items()}
+    rows = {}
+    for case, programs in found.items():
+        result = rows[f"library: {case}"] = _throughput(programs, 2 if "river" in programs else 1)
+        if case.startswith("learn_many"):
+            result["targets"].append(ahead(result["ours"], programs, 3, "polars-online"))
+    return rows
 
 
 def http(_, scale):

@@ -10,6 +10,7 @@ from decimal import Decimal
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.decode import Decoder
 from stream_linreg.decode.dialect import Dialect
+from stream_linreg.errors import InputError
 from tests.support.decoding import as_records, events_of, padded
 
 KEYS = [
@@ -232,11 +233,16 @@ def check_scanner(seed):
     scanner = Decoder(model, dialect)
     results = []
     for decoder in (LibraryDecoder(model, dialect), scanner, scanner):
-        block = (
-            decoder.decode_lines(padded(content), len(content))
-            if as_lines
-            else decoder.decode(as_records(records))
-        )
+        try:
+            block = (
+                decoder.decode_lines(padded(content), len(content))
+                if as_lines
+                else decoder.decode(as_records(records))
+            )
+        except InputError as error:  # a row that spells the header in another order; both must refuse it
+            results.append([str(error)])
+            block = ()
+            continue
         originals = [block.originals.at(i) for i in range(len(block))]
         results.append([*zip(originals, map(repr, events_of(block)), strict=True), block.target_seen])
     for result in results[1:]:
