@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec import structs
 
 from stream_linreg.arrays import Bytes, Columns, LinearModel, Rows, State
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.encode.vocabulary import Vocabulary
-from stream_linreg.engine.schedule import plan
+from stream_linreg.engine.schedule import WINDOW, plan
 from stream_linreg.engine.window import Window
 from stream_linreg.learn.layout import LEARN
 from stream_linreg.solve.refit import Fit, fit_moments
@@ -26,6 +27,7 @@ class Refits:
         self.latest: Fit | None = None
         self.latest_at = 0  # events learned by then
         self.width, self.cells = 0, 0.0  # columns in use and cells a row, as last planned for
+        self._penalty = 0.0  # of the last scheduled fit
         self._set_stops()
 
     def _set_stops(self) -> None:
@@ -75,12 +77,26 @@ class Refits:
 
     def fit(self, columns: Columns, scheduled: bool = False) -> Fit:
         folds = self.window.folds(self.schedule.window, self.settings.folds, columns.numeric, scheduled)
-        self.latest, self.latest_at = fit_moments(folds, columns, self.settings), self.window.end
+        settings, period = self.settings, self.window.end // self.schedule.refit_every
+        # Cross-validation is most of a refit's cost, and its answer moves only as the window turns over.
+        turnover = max(1, min(self.schedule.window, WINDOW) // self.schedule.refit_every)
+        if (
+            scheduled
+            and settings.penalty == "auto"
+            and period > turnover
+            and period % turnover
+            and self._penalty
+        ):
+            settings = structs.replace(settings, penalty=self._penalty)
+        self.latest, self.latest_at = fit_moments(folds, columns, settings), self.window.end
+        if scheduled:
+            self._penalty = self.latest.penalty
         return self.latest
 
     def state(self) -> State:
         state = self.window.state()
         state.meta["shape"] = [self.width, self.cells]
+        state.meta["penalty"] = [self.settings.model, self._penalty]
         if fit := self.latest:
             state.meta["fit"] = {"lambda": fit.penalty, "rows": fit.rows, "at": self.latest_at}
             state.arrays["fit"] = np.array(fit.model[1:])
@@ -93,6 +109,8 @@ class Refits:
             model = LinearModel(float(arrays.pop("centre")[0]), *arrays.pop("fit"))
             self.latest, self.latest_at = Fit(model, fit["lambda"], fit["rows"]), fit["at"]
         self.window.restore(State(state.meta, arrays, state.parts))
+        chosen_for, penalty = state.meta["penalty"]
+        self._penalty = penalty if chosen_for == self.settings.model else 0.0
         self.width, self.cells = state.meta["shape"]
         self.schedule = plan(self.settings, self.width, self.cells)
         self._set_stops()

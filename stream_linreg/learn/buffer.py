@@ -10,21 +10,27 @@ from stream_linreg.jit import inline, kernel
 
 
 @inline
-def copy_row(rows: Rows, i: int, into: Rows, at: int) -> None:
-    source, start = uint64(rows.starts[i]), uint64(into.starts[at])
-    size = uint64(rows.starts[i + 1]) - source
+def copy_rows(rows: Rows, first: int, count: int, into: Rows, at: int) -> None:
+    source, start = uint64(rows.starts[first]), uint64(into.starts[at])
+    size = uint64(rows.starts[first + count]) - source
     for c in range(size):
-        into.columns[start + c], into.values[start + c] = rows.columns[source + c], rows.values[source + c]
-    into.starts[at + 1], into.y[at] = start + size, rows.y[i]
+        into.columns[start + c] = rows.columns[source + c]
+    for c in range(size):
+        into.values[start + c] = rows.values[source + c]
+    shift = into.starts[at] - rows.starts[first]
+    for k in range(count):
+        into.starts[at + k + 1], into.y[at + k] = rows.starts[first + k + 1] + shift, rows.y[first + k]
 
 
 @kernel
 def append_flagged(rows: Rows, flags: Bytes, bit: int, first: int, end: int, into: Rows, at: int) -> int:
     """Append the rows whose flags have `bit`, and give the new number of rows."""
-    for i in range(first, end):
-        if flags[i] & bit:
-            copy_row(rows, i, into, at)
-            at += 1
+    while first < end:
+        count = 0
+        while first + count < end and flags[first + count] & bit:
+            count += 1
+        copy_rows(rows, first, count, into, at)
+        first, at = first + count + 1, at + count
     return at
 
 

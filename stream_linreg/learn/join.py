@@ -11,7 +11,7 @@ from stream_linreg.encode.kernels import hash_bytes
 from stream_linreg.encode.tables import GROW, IGNORED, SKIP, Cells
 from stream_linreg.jit import inline, kernel
 from stream_linreg.jit.vector import Record, Records
-from stream_linreg.learn.buffer import copy_row
+from stream_linreg.learn.buffer import copy_rows
 from stream_linreg.learn.layout import LEARN, PREDICT
 
 # An entry is an event that waits for its label, a label that came first, or an id that has been joined,
@@ -241,10 +241,10 @@ def assemble(plan: Plan, events: Rows, event: int, step: int, end: int, held: Ro
         source, i = (held, slot) if plan.flags[step] == LEARN else (events, event)
         if out.starts[step] + source.starts[i + 1] - source.starts[i] > len(out.values):
             break
-        copy_row(source, i, out, step)
+        copy_rows(source, i, 1, out, step)
         out.y[step] = plan.goal[step]
         if plan.flags[step] == PREDICT and slot >= 0:
-            copy_row(events, event, held, slot)
+            copy_rows(events, event, 1, held, slot)
         step += 1
         event += event + 1 < len(plan.step_of_event) and plan.step_of_event[event + 1] == step
     return step

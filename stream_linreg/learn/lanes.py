@@ -99,6 +99,10 @@ def reweigh(model: Model) -> None:
     gain, chance = head.overlap[0, 0] - loss, CHANCE * loss / independent
     store(head.weights, weights * (1.0 - chance / gain) if gain > chance else weights * 0.0)
     head.weights[0] += 1.0 - total(load(head.weights))
+
+
+@inline
+def forget(head: Record) -> None:
     _discount(head, 1.0 - REWEIGH_EVERY / MEMORY)
     head.judged *= 1.0 - REWEIGH_EVERY / MEMORY
 

@@ -131,6 +131,7 @@ OPTIONS = np.dtype(
         ("width", np.int64),  # columns in use
         ("usual_count", np.int64),
         ("all_usual", np.int64),
+        ("row_is_complete", np.int64),  # scratch: the current row has every column, all of them usual
     ]
 )
 

@@ -23,7 +23,16 @@ from stream_linreg.jit.vector import (
 )
 from stream_linreg.learn import layout as at
 from stream_linreg.learn import newton, scaler
-from stream_linreg.learn.lanes import REVIEW_EVERY, REWEIGH_EVERY, doubt, judge, review, reweigh, start_over
+from stream_linreg.learn.lanes import (
+    REVIEW_EVERY,
+    REWEIGH_EVERY,
+    doubt,
+    forget,
+    judge,
+    review,
+    reweigh,
+    start_over,
+)
 from stream_linreg.learn.layout import Model
 from stream_linreg.learn.rates import FADE, TERMS_A_SPAN
 
@@ -83,7 +92,8 @@ def predict(model: Model, rows: Rows, i: int) -> tuple[Vector, Vector, Vector, i
     fixed, start, end = load(model.head[0].fixed_base), uint64(rows.starts[i]), uint64(rows.starts[i + 1])
     lanes, reach, count = splat(0.0), splat(0.0), int(np.int64(end - start))
     options = model.options[0]
-    if options.all_usual and count == options.width:
+    options.row_is_complete = options.all_usual and count == options.width
+    if options.row_is_complete:
         for k in range(end - start):
             value = rows.values[start + k]
             fixed = add_fixed(model.fixed[k], value, fixed)
@@ -182,15 +192,22 @@ def _step(model: Model, count: int, errors: Vector, pace: Vector, level_pace: Ve
 
 
 @inline
-def _step_and_observe(model: Model, count: int, step: Vector, y: float, error: float) -> bool:
-    """Step the slopes and feed the scalers, in one pass. True if the error dwarfs the spread of y."""
+def _step_slope(term: Record, value: float, step: Vector) -> None:
+    store(term.theta, load(term.theta) + step * load(term.rate) * (value - term.centre))
+
+
+@inline
+def _step_and_observe(model: Model, count: int, step: Vector, y: float, error: float, skip: bool) -> bool:
+    """Step the slopes and, unless told to skip, feed their scalers. True if the error dwarfs y's spread."""
     head, options, target = model.head[0], model.options[0], model.target[0]
     linear = with_lane(with_lane(splat(0.0), at.SUM_W, 1.0), at.SUM_WE, error)
     constant = with_lane(with_lane(splat(0.0), at.COUNT, 1.0), at.SUM_E, error)
     constant = with_lane(constant, at.SUM_EE, error * error)
-    for k in range(uint64(count)):
+    for k in range(uint64(count if skip else 0)):
+        _step_slope(model.terms[k + k], model.inputs[k], step)
+    for k in range(uint64(0 if skip else count)):
         term, value = model.terms[uint32(model.active[k])], model.inputs[k]
-        store(term.theta, load(term.theta) + step * load(term.rate) * (value - term.centre))
+        _step_slope(term, value, step)
         if scaler.observe(term, value, linear, constant):
             _end_block(head, options, term, _level_of(model, model.active[k]), min(1.0, TERMS_A_SPAN / count))
     hopeless = target.count > newton.SETTLED and 0 < UNBELIEVED * target.scale < head.error_scale
@@ -223,7 +240,7 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         weight = HUBER * head.error_scale / size
     head.error_scale = track_scale(head.error_scale, size)
 
-    automatic, jump_due = options.alpha == 0, False
+    automatic, jump_due, skip = options.alpha == 0, False, False
     if automatic:
         errors, error = _clip(y - lanes, bound), min(max(error, -bound), bound)
         # The implicit step: the gradient is taken where the step ends, so it cannot overshoot.
@@ -236,6 +253,9 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
             # A huge error on an ordinary y is the lane's own fault, and must not enter its moments cut short.
             ordinary = abs(y - target.mean) <= TEACHES * target.scale or target.count <= newton.SETTLED
             jump_due = newton.observe(model, count, lane(y - lanes if ordinary else errors, 0), weight)
+        else:
+            # Events are sampled only once the stream has long been steady. The scalers need no more then.
+            skip = bool(options.newton and options.row_is_complete)
     else:
         errors, alpha = y - lanes, max(options.alpha_min, options.alpha / (head.steps + 1.0) ** options.power)
         level_pace = pace = splat(alpha / options.batch_size)
@@ -245,14 +265,18 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         head.diverged = not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf)
 
     step = _step(model, count, errors * weight, pace, level_pace)
-    hopeless = _step_and_observe(model, count, step, y, error * weight)
+    hopeless = _step_and_observe(model, count, step, y, error * weight, skip)
     if automatic:
         if options.intercept and (hopeless or head.learned == 1):
             start_over(model, target.anchor)
         if jump_due and head.newton_age:
             newton.jump(model)
+        steady = head.newton_age > newton.EVERY_EVENT and head.weights[0] == 1
         if head.learned % REWEIGH_EVERY == 0 or head.learned < REWEIGH_EVERY:
-            reweigh(model)
-            if head.learned % REVIEW_EVERY == 0:
+            reviewed = head.learned % REVIEW_EVERY == 0
+            if reviewed or not steady:
+                reweigh(model)
+            forget(head)
+            if reviewed:
                 review(model)
     return float(wild_size)

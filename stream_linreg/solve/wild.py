@@ -139,6 +139,11 @@ def _count_pairs(
 
 def one_part_stands_out(parts: Sequence[Moments], width: int) -> bool:
     """Whether some column spreads so much further in one part than in most that it may hold a wild value."""
+    layout = parts[0].terms.tobytes()
+    if all(part.terms.tobytes() == layout for part in parts):
+        scatters = np.array([part.scatter.diagonal() for part in parts])
+        if (scatters.max(axis=0) < _STANDS_OUT / 10 * scatters.min(axis=0)).all():
+            return False
     centre, variance = np.full((2, len(parts), width + 1), np.nan)
     for k, part in enumerate(parts):
         values = np.append(part.numeric & (part.terms & 1 == 0), True)

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from stream_linreg.errors import InputError
 
-READ_BYTES = 1 << 20
+READ_BYTES = 2 << 20
 LINGER = 0.002  # seconds for which a read from a pipe gathers more, since small blocks are costly
 GZIP = b"\x1f\x8b"
 

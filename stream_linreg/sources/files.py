@@ -26,6 +26,7 @@ from stream_linreg.sources.content import Content, RawInput, Stopped, StopSignal
 from stream_linreg.sources.contract import Batch, Places, Position, Status
 from stream_linreg.sources.ledger import Identity, Ledger, Mark, find_match
 from stream_linreg.sources.pieces import Cutter, Piece, Refused
+from stream_linreg.sources.priority import give_way
 from stream_linreg.sources.window import Window
 
 log = logging.getLogger("stream_linreg")
@@ -83,7 +84,7 @@ class FileSource:
         self._buffers = BufferPool()
         self._items: queue.Queue[_Item | BaseException | None] = queue.Queue(PIECES_AHEAD)
         self._local = threading.local()
-        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_DECODERS), "decode")
+        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_DECODERS), "decode", give_way)
         self._reader = threading.Thread(target=self._read_all, name="read", daemon=True)
         self._reader.start()
 
