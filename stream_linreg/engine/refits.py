@@ -58,7 +58,8 @@ class Refits:
         """Do what is due now that `next_stop` events are learned. Gives the new fit, if one was."""
         learned, columns, fit = self.window.end, self.vocabulary.columns, None
         if learned == self._next_seal:
-            self.window.seal(self.schedule.window, columns.numeric)
+            size = self.schedule.window
+            self.window.seal(size, columns.numeric, will_be_fitted=self.schedule.refit_every <= size)
         if learned == self._next_refit:
             fit = self.fit(columns, scheduled=True)
         period = learned // self.schedule.refit_every

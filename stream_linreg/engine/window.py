@@ -11,7 +11,7 @@ from stream_linreg.learn.buffer import append_flagged, empty_rows, joined, trimm
 from stream_linreg.learn.layout import LEARN
 from stream_linreg.learn.parts import part_name
 from stream_linreg.solve.moments import Moments, merge, summarise
-from stream_linreg.solve.wild import one_part_stands_out, tame_rows
+from stream_linreg.solve.wild import is_like, one_part_stands_out, tame_rows
 
 CONTEXT = 256  # earlier rows that a short open segment is judged beside
 
@@ -37,11 +37,14 @@ class Segment:
             return self
         return Segment(self.first, self.rows, keep.copy() if self.keep is None else keep & self.keep)
 
+    def whole(self, numeric: Flags) -> Moments:
+        if self.moments is None:
+            self.moments = summarise(self.rows, numeric, self.keep)
+        return self.moments
+
     def summary(self, first: int, end: int, numeric: Flags) -> Moments:
         if first <= self.first and end >= self.end:
-            if self.moments is None:
-                self.moments = summarise(self.rows, numeric, self.keep)
-            return self.moments
+            return self.whole(numeric)
         first, end = max(first - self.first, 0), min(end, self.end) - self.first
         return summarise(
             self.rows.cut(first, end), numeric, None if self.keep is None else self.keep[first:end]
@@ -65,8 +68,13 @@ class Window:
         self.open = with_room(self.open, self.filled, end - first, int(rows.starts[end] - rows.starts[first]))
         self.filled = append_flagged(rows, flags, LEARN, first, end, self.open, self.filled)
 
-    def seal(self, size: int, numeric: Flags) -> None:
-        segment = self._open_segment(numeric)
+    def seal(self, size: int, numeric: Flags, will_be_fitted: bool) -> None:
+        segment = Segment(self.open_first, self.open.cut(0, self.filled), None)
+        # Moments that a refit will need anyway can usually clear a segment without a look at its values.
+        last = self.sealed[-1] if will_be_fitted and self.sealed and self.sealed[-1].keep is None else None
+        if not (last and is_like(segment.whole(numeric), last.whole(numeric))):
+            keep = self._open_segment(numeric).keep
+            segment = segment if keep is None else segment.also_keeping(keep)
         self.wild_sealed += segment.wild
         start = self.end - size
         # Fresh memory costs a page fault every few rows. One that a checkpoint has seen may still be in use.

@@ -158,3 +158,9 @@ def one_part_stands_out(parts: Sequence[Moments], width: int) -> bool:
     spread[spread == 0] = np.nan
     counts, spread = np.count_nonzero(spread == spread, axis=0), np.sort(spread, axis=0)
     return bool((spread[counts - 1, each] > _STANDS_OUT * spread[(counts - 1) // 2, each]).any())
+
+
+def is_like(part: Moments, earlier: Moments) -> bool:
+    """Whether a part spreads so little more than a clean earlier one that it cannot hold a wild value."""
+    allowed = earlier.scatter.diagonal() * ((part.rows + _DEVIATIONS**2 / 10) / earlier.rows)
+    return np.array_equal(part.terms, earlier.terms) and bool((part.scatter.diagonal() <= allowed).all())

@@ -47,7 +47,7 @@ def test_any_width_comes_near_the_true_model(features, events):
 
 
 @pytest.mark.parametrize("value", [1e5, 1e12, -1e90])
-@pytest.mark.parametrize("at", [0, 1, 5, 40, 700, 5_000])
+@pytest.mark.parametrize("at", [0, 1, 5, 40, 700, 5_000, 29_500])
 @pytest.mark.parametrize("in_target", [False, True])
 @pytest.mark.parametrize("features", [5, 50])
 def test_one_wild_value(value, at, in_target, features):
