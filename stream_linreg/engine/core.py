@@ -1,6 +1,5 @@
 """The engine, whose state is a function of the sequence of events alone."""
 
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from stream_linreg.encode.encoder import Encoded, Encoder
 from stream_linreg.encode.tables import GROW, READ, SKIP
 from stream_linreg.engine import report
 from stream_linreg.engine.predictor import Predictor, outcome_of
-from stream_linreg.engine.refits import Refits, Spans
+from stream_linreg.engine.refits import Refits
 from stream_linreg.engine.roles import RoleNotices
 from stream_linreg.errors import DivergedError, SettingsError
 from stream_linreg.learn import kernel, metrics
@@ -41,8 +40,6 @@ class Engine:
         self.events = self.unlabelled = self.rejected = 0
         self.passed_over = 0  # labelled events that came while learning was off
         self.roles = RoleNotices(self.encoder)
-        # The refits never wait for SGD. A caller with a core to spare may set this to run them ahead of it.
-        self.ahead: Callable[[Spans], Spans] | None = None
         self._drifts_told = 0
         self.learner.widen(0)
 
@@ -117,10 +114,7 @@ class Engine:
             learner.widen(len(self.vocabulary.names))
         if self.river:
             self.river.run(rows, steps, first, end, self.columns)
-        spans = self.refits.take(rows, steps.flags, first, end)
-        if self.ahead and self.refits.is_due_within(end - first):
-            spans = self.ahead(spans)
-        for stop, fit in spans:
+        for stop, fit in self.refits.take(rows, steps.flags, first, end):
             while first < stop:
                 until = -1
                 if serve == "best":  # the choice may change where a span of r2_frozen ends

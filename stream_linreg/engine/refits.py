@@ -13,8 +13,6 @@ from stream_linreg.engine.window import Window
 from stream_linreg.learn.layout import LEARN
 from stream_linreg.solve.refit import Fit, fit_moments
 
-Spans = Iterator[tuple[int, Fit | None]]
-
 PLAN_SAMPLE = 1_000  # rows
 PLAN_EVERY = 8  # refits, once past the first few
 
@@ -39,12 +37,9 @@ class Refits:
         # The first event shows how wide rows are.
         self.next_stop = min(self._next_seal, self._next_refit) if learned else 1
 
-    def is_due_within(self, rows: int) -> bool:
-        return self.window.end + rows >= self.next_stop
-
-    def take(self, rows: Rows, flags: Bytes, first: int, end: int) -> Spans:
+    def take(self, rows: Rows, flags: Bytes, first: int, end: int) -> Iterator[tuple[int, Fit | None]]:
         """Buffer the learned rows. Yields where each span of them ends, and the fit that is due there."""
-        if self.is_due_within(end - first):
+        if self.window.end + end - first >= self.next_stop:
             learned_before, ends = self.window.end, first + 1 + np.flatnonzero(flags[first:end] >= LEARN)
             while self.next_stop - learned_before <= len(ends):
                 stop = int(ends[self.next_stop - learned_before - 1])

@@ -14,7 +14,7 @@ from stream_linreg.estimators.held import entry_point
 from stream_linreg.estimators.kernels import gather
 from stream_linreg.estimators.values import NO_TEXT, TextStore
 
-BLOCK_CELLS = 1_000_000  # several refits, yet still in a cache when it is learned
+BLOCK_CELLS = 250_000  # so that a block is still in a cache when it is learned
 _ROW_CELLS = 4  # what a row costs beside its own cells
 _NO_FLAGS = np.empty((0, 0), np.uint8)
 

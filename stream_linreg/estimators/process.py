@@ -3,15 +3,11 @@
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
 
 
 @cache
@@ -38,21 +34,3 @@ def uninterrupted() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if caught:
             signal.raise_signal(signal.SIGINT)
-
-
-def ahead(items: Iterator[T]) -> Iterator[T]:
-    """Make the items on a second thread, as fast as it can. It has ended by the time this does."""
-    made: SimpleQueue[list[T]] = SimpleQueue()
-
-    def make() -> None:
-        try:
-            for item in items:
-                made.put([item])
-        finally:
-            made.put([])
-
-    with ThreadPoolExecutor(1, "refit") as pool:
-        making = pool.submit(make)
-        while box := made.get():
-            yield box[0]
-        making.result()

@@ -17,15 +17,13 @@ from stream_linreg.engine import Engine
 from stream_linreg.errors import DivergedError, InputError
 from stream_linreg.estimators.held import Held, entry_point
 from stream_linreg.estimators.kernels import EVENTS, LEARNED, REFUSED, Parts, chain
-from stream_linreg.estimators.process import ahead, one_blas_thread, uninterrupted
+from stream_linreg.estimators.process import one_blas_thread, uninterrupted
 from stream_linreg.estimators.values import NO_TEXT
 from stream_linreg.jit.vector import LANES
 from stream_linreg.learn.layout import Steps
 
 # In a block of more cells than this, the overhead of `Engine.process` no longer shows.
 CHAINED_CELLS = 32_768
-# And in one of more than this, a thread for the refits pays for its start.
-AHEAD_CELLS = 100_000
 
 
 class UnusableRowError(InputError):
@@ -158,8 +156,6 @@ class Runner:
         engine, known = self._engine, len(self.fields)
         with uninterrupted():
             self._settle()
-            may_fail = engine.settings.alpha != "auto"  # and the undo must not race with a refit
-            engine.ahead = None if may_fail or len(block.values) <= AHEAD_CELLS else ahead
             try:
                 with one_blas_thread(engine.learned + 2 * len(block) >= engine.refits.next_stop):
                     outcome = engine.process(block, serve)
