@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from stream_linreg.arrays import Ints, Outcome
-from stream_linreg.checkpoint.format import Checkpoint, Summary
 from stream_linreg.checkpoint.store import Store
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.config.run import RunSettings
+from stream_linreg.daemon.saved import checkpoint_of
 from stream_linreg.daemon.signals import Stop
 from stream_linreg.daemon.usable import UsableInput
 from stream_linreg.engine import Engine
@@ -104,12 +104,14 @@ class Daemon:
         # 1. Outputs first, so that no checkpoint covers a prediction that could still be lost.
         outputs = self.sync_sinks()
         # 2. The state and the position go in one atomic write. This is the commit.
-        position, now = job.source.position(), time.time()
-        r2 = job.engine.report()["models"]["sgd"]["r2"]
-        summary = Summary(now, job.engine.events, job.engine.learned, r2)
-        checkpoint = Checkpoint(job.engine.state(), position, outputs, summary)
+        position = job.source.position()
+        checkpoint = checkpoint_of(job.engine, position, outputs)
         job.store.save(checkpoint, job.engine.predictor("best").describe())
-        self.changed, self._saved_position, self.checkpointed_at = False, position, now
+        self.changed, self._saved_position, self.checkpointed_at = (
+            False,
+            position,
+            checkpoint.summary.saved_at,
+        )
         # 3. Only now may the source tell others how far it has come.
         job.source.committed(position)
 

@@ -1,14 +1,16 @@
 """A saved model, brought back to life."""
 
-from typing import NamedTuple
+import time
+from typing import Any, NamedTuple
 
 from stream_linreg.checkpoint.folder import StateFolder
-from stream_linreg.checkpoint.format import Checkpoint
+from stream_linreg.checkpoint.format import Checkpoint, Summary
 from stream_linreg.config.loader import Given
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.config.run import RunSettings
 from stream_linreg.engine import Engine
 from stream_linreg.errors import SettingsError
+from stream_linreg.sources.contract import Position
 
 
 class Saved(NamedTuple):
@@ -33,3 +35,8 @@ def load_saved(given: Given) -> Saved:
     folder = StateFolder(run.state)
     number, checkpoint = folder.load(run.from_checkpoint)
     return Saved(folder, number, checkpoint, *restore(checkpoint, given))
+
+
+def checkpoint_of(engine: Engine, position: Position, outputs: dict[str, dict[str, Any]]) -> Checkpoint:
+    summary = Summary(time.time(), engine.events, engine.learned, engine.rolling_r2)
+    return Checkpoint(engine.state(), position, outputs, summary)

@@ -5,8 +5,8 @@ Each answer depends only on the bytes from the record's start, so no cutting of 
 
 from stream_linreg import limits
 from stream_linreg.arrays import Bytes, Ints
-from stream_linreg.decode.simd import byte_at, find_stop
 from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.words import byte_at, find_stop
 
 QUOTE, BACKSLASH, SPACE, CR, LF, COMMA, COLON = b'"\\ \r\n,:'
 OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET, CLOSE_BRACKET = b"{}[]"

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from stream_linreg import limits
 from stream_linreg.arrays import PADDING, Bytes, Indices, Ints
-from stream_linreg.decode.simd import SPAN, equal_mask, trailing_zeros, u64, word_at
 from stream_linreg.jit import inline
+from stream_linreg.jit.words import SPAN, equal_mask, trailing_zeros, u64, word_at
 
 # What a value is for. In the tables a feature is its name's index instead.
 FEATURE, TARGET, ID, SKIP, END = 0, -1, -2, -3, -4

@@ -7,7 +7,8 @@ Eisel and Lemire (2021): otherwise a 128-bit power of five nearly always settles
 import numpy as np
 
 from stream_linreg.arrays import Bytes
-from stream_linreg.decode.simd import (
+from stream_linreg.jit import inline
+from stream_linreg.jit.words import (
     byte_at,
     equal_mask,
     float_from_bits,
@@ -20,7 +21,6 @@ from stream_linreg.decode.simd import (
     u64,
     word_at,
 )
-from stream_linreg.jit import inline
 
 NOT_NUMBER, PARSED, TOO_HARD = range(3)
 PLUS, MINUS, ZERO, LETTER_E = b"+-0e"

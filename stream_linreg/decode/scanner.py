@@ -8,7 +8,9 @@ from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints
 from stream_linreg.decode.framing import CR, LF, NO_QUOTING, QUOTE, line_end
 from stream_linreg.decode.layout import ALL_SAME, END, ID, TARGET, Tables, bucket_at, key_size
 from stream_linreg.decode.numbers import plain_decimal
-from stream_linreg.decode.simd import (
+from stream_linreg.decode.slots import ABSENT, NUMBER, TEXT, UNSURE, Syntax, read_slot
+from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.words import (
     byte_at,
     float_from_bits,
     i64,
@@ -18,8 +20,6 @@ from stream_linreg.decode.simd import (
     u64,
     word_at,
 )
-from stream_linreg.decode.slots import ABSENT, NUMBER, TEXT, UNSURE, Syntax, read_slot
-from stream_linreg.jit import inline, kernel
 from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
 
 # Entries of `Output.progress`.

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from stream_linreg.arrays import PADDING, Bytes
 from stream_linreg.decode.dialect import Dialect
 from stream_linreg.decode.numbers import MINUS, PARSED, PLUS, TOO_HARD, ZERO, any_number
-from stream_linreg.decode.simd import SPAN, byte_at, find_stop, i64, range_mask, same_bytes, u64
 from stream_linreg.decode.spelling import FORMAT_MARKS, Spelling
 from stream_linreg.jit import inline
+from stream_linreg.jit.words import SPAN, byte_at, find_stop, i64, range_mask, same_bytes, u64
 
 UNSURE, NUMBER, ABSENT, TEXT = range(4)
 QUOTE, BACKSLASH, SPACE, TAB, DOT, COMMA, LETTER_U = b'"\\ \t.,u'

@@ -55,8 +55,10 @@ class Engine:
     def refit_is_stale(self) -> bool:
         return self.refits.latest_at != self.learned
 
-    def field_names(self) -> list[str]:
-        return list(self.roles.describe())
+    @property
+    def rolling_r2(self) -> float | None:
+        """The SGD model's, without the cost of a whole report."""
+        return metrics.rolling(self.learner.model, at.SGD)["r2"]
 
     def window_rows(self) -> Rows:
         return self.refits.window.rows(self.refits.schedule.window)

@@ -1,13 +1,13 @@
 """A model's ties to the state folders that it was loaded from or saved to."""
 
 import os
-import time
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from stream_linreg.checkpoint.folder import StateFolder
-from stream_linreg.checkpoint.format import Checkpoint, Summary
+from stream_linreg.checkpoint.format import Summary
 from stream_linreg.checkpoint.store import FolderStore
+from stream_linreg.daemon.saved import checkpoint_of
 from stream_linreg.engine import Engine
 from stream_linreg.errors import StreamLinregError
 from stream_linreg.sources.contract import Position
@@ -30,9 +30,7 @@ class Lineage:
                     f"{path} holds another model, or one that has learned more since this was loaded "
                     f"({newest.summary.events:,} events): save to a new folder, or pass overwrite=True"
                 )
-            r2 = engine.report()["models"]["sgd"]["r2"]
-            summary = Summary(time.time(), engine.events, engine.learned, r2)
-            outputs = newest.outputs if newest and related else {}
-            self.ancestors.add(summary)  # first, as the checkpoint may be written though model.json fails
-            checkpoint = Checkpoint(engine.state(), self.position, outputs, summary)
+            checkpoint = checkpoint_of(engine, self.position, newest.outputs if newest and related else {})
+            # First, as the checkpoint may be written though model.json fails.
+            self.ancestors.add(checkpoint.summary)
             store.save(checkpoint, engine.predictor("best").describe())

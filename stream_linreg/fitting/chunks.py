@@ -45,9 +45,3 @@ def between(chunks: Iterable[Rows], first: int, end: int) -> Iterator[Rows]:
         first, end = first - chunk.size, end - chunk.size
         if end <= 0:
             return
-
-
-def join(chunks: Iterable[Rows]) -> Rows:
-    parts = [(np.diff(chunk.starts), *cells(chunk), chunk.y) for chunk in chunks]
-    lengths, columns, values, y = map(np.concatenate, zip(*parts, strict=True))
-    return Rows(np.concatenate(([0], np.cumsum(lengths))), columns, values, y)

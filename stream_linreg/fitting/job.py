@@ -1,7 +1,6 @@
 """From settings to a finished fit: of files, maybe saved as a new model, or of a saved model's window."""
 
 import logging
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -10,14 +9,13 @@ from msgspec import structs
 
 from stream_linreg import limits
 from stream_linreg.checkpoint.folder import StateFolder
-from stream_linreg.checkpoint.format import Checkpoint, Summary
 from stream_linreg.checkpoint.store import FolderStore
 from stream_linreg.config.fit import FitSettings
 from stream_linreg.config.input import InputSettings
 from stream_linreg.config.loader import Given
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.config.run import RunSettings
-from stream_linreg.daemon.saved import load_saved
+from stream_linreg.daemon.saved import checkpoint_of, load_saved
 from stream_linreg.encode.encoder import Encoder
 from stream_linreg.engine import Engine
 from stream_linreg.errors import SettingsError
@@ -141,8 +139,7 @@ def _save(
         )
     engine.adopt(result.fit)
     outputs = {name: record for name, sink in sinks.items() if (record := sink.sync())}
-    summary = Summary(time.time(), engine.events, engine.learned, engine.report()["models"]["sgd"]["r2"])
-    store.save(Checkpoint(engine.state(), position, outputs, summary), engine.predictor("best").describe())
+    store.save(checkpoint_of(engine, position, outputs), engine.predictor("best").describe())
     log.info("Saved the model in %s.", store.folder.path)
 
 

@@ -9,8 +9,8 @@ from stream_linreg.encode.encoder import Encoder
 from stream_linreg.engine.roles import RoleNotices, some
 from stream_linreg.engine.warnings import SAMPLE_CELLS, find_sentinel
 from stream_linreg.errors import SettingsError
-from stream_linreg.fitting.chunks import join
 from stream_linreg.fitting.result import in_units
+from stream_linreg.learn.buffer import joined
 from stream_linreg.solve.rows import select
 
 
@@ -43,7 +43,7 @@ class Review:
         return [*found, *self._sentinels()]
 
     def _sentinels(self) -> Iterator[str]:
-        rows, vocabulary = join(self._sample), self._vocabulary
+        rows, vocabulary = joined(self._sample), self._vocabulary
         order = np.argsort(rows.columns)
         bounds = np.searchsorted(rows.columns[order], np.arange(1, len(vocabulary.names)))
         by_column = dict(zip(vocabulary.names, np.split(rows.values[order], bounds), strict=False))

@@ -10,10 +10,11 @@ import numpy as np
 from stream_linreg.arrays import Columns, Floats, Rows
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.errors import InputError
-from stream_linreg.fitting.chunks import between, join, labelled_chunks
+from stream_linreg.fitting.chunks import between, labelled_chunks
 from stream_linreg.fitting.digest import Digest
 from stream_linreg.fitting.result import Curve, Result, Score, in_units, score_rows
 from stream_linreg.fitting.spool import MEMORY_BYTES, Spool
+from stream_linreg.learn.buffer import joined
 from stream_linreg.solve.descent import descend
 from stream_linreg.solve.problem import Problem
 from stream_linreg.solve.qr import Factor, least_squares, refine
@@ -68,7 +69,7 @@ def fit_rows(pieces: Iterable[Rows], columns: Callable[[], Columns], plan: Plan)
         for chunk in between(spool, 0, fitted) if whole else chain(spool, chunks):
             digest.add(chunk, columns().numeric)
         small = whole and fitted * len(columns().names) <= _REFINED_NUMBERS
-        result = _solve(digest, columns(), plan, join(between(spool, 0, fitted)) if small else None)
+        result = _solve(digest, columns(), plan, joined(between(spool, 0, fitted)) if small else None)
 
         model = result.fit.model
         if settings.log_target:
@@ -81,7 +82,7 @@ def fit_rows(pieces: Iterable[Rows], columns: Callable[[], Columns], plan: Plan)
             result.held_back["test"] = score_rows(model, between(spool, fitted, total), settings.log_target)
         if plan.sample:
             rng = np.random.default_rng(0)
-            rows = join(
+            rows = joined(
                 select(c, rng.random(c.size) * fitted < _SAMPLE_ROWS) for c in between(spool, 0, fitted)
             )
             y, y_pred = (in_units(y, settings.log_target) for y in (rows.y, predict_rows(model, rows)))

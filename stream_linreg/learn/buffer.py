@@ -1,6 +1,6 @@
 """Rows that grow by appending."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from numba import uint64
@@ -53,7 +53,7 @@ def with_room(rows: Rows, used: int, more_rows: int, more_cells: int) -> Rows:
     return larger
 
 
-def joined(pieces: Sequence[Rows]) -> Rows:
+def joined(pieces: Iterable[Rows]) -> Rows:
     """A copy of the pieces as one, with no spare cells."""
     pieces = [empty_rows(), *pieces]
     spans = [slice(piece.starts[0], piece.starts[-1]) for piece in pieces]

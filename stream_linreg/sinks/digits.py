@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from stream_linreg.arrays import Bytes
 from stream_linreg.jit import inline
+from stream_linreg.jit.words import i64, leading_zeros, multiply_high
 
 U: Any = np.uint64  # numba turns arithmetic that mixes signed and unsigned words into floats
 
@@ -47,27 +48,9 @@ def store_word(_: Any, out: Any, at: Any, word: Any) -> Any:
     return types.void(out, types.int64, types.uint64), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _high_product(_: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
-
-    return types.uint64(types.uint64, types.uint64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _leading_zeros(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctlz(arguments[0], ir.IntType(1)(0))
-
-    return types.int64(types.uint64), generate
-
-
 @inline
 def _count_digits(number: int) -> int:
-    guess: int = (64 - _leading_zeros(U(number | 1))) * 1233 >> 12
+    guess: int = (64 - i64(leading_zeros(U(number | 1)))) * 1233 >> 12
     return guess + int((number | 1) >= _TENS[guess])
 
 
@@ -96,9 +79,9 @@ def put_integer(out: Bytes, at: int, number: int) -> int:
 @inline
 def _scale_to_odd(row: int, factor: Any) -> Any:
     """The top word of a power times `factor`, made odd if anything was cut off."""
-    carried = _high_product(_POWERS[row, 1], factor)
+    carried = multiply_high(_POWERS[row, 1], factor)
     middle = _POWERS[row, 0] * factor + carried
-    return np.int64(_high_product(_POWERS[row, 0], factor) + U(middle < carried) | U(middle > U(1)))
+    return np.int64(multiply_high(_POWERS[row, 0], factor) + U(middle < carried) | U(middle > U(1)))
 
 
 @inline
@@ -143,7 +126,7 @@ def put_float(out: Bytes, at: int, bits: int) -> int:
     nine = seventeen // U(100_000_000)
     first = nine // U(100_000_000)
     middle, last = _eight_digits(nine % U(100_000_000)), _eight_digits(seventeen % U(100_000_000))
-    significant: int = 17 - (_leading_zeros(last) >> 3) if last else 9 - (_leading_zeros(middle) >> 3)
+    significant: int = 17 - (i64(leading_zeros(last)) >> 3) if last else 9 - (i64(leading_zeros(middle)) >> 3)
     point = count + k  # digits before the decimal point
     small = -4 < point <= 0
 
