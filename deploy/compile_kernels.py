@@ -1,4 +1,4 @@
-"""Fills numba's cache by putting a few events through each path that a service uses."""
+"""Fills the cache of kernels by putting a few events through each path that a service uses."""
 
 import json
 import os

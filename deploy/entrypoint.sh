@@ -2,7 +2,7 @@
 # Runs a command with the kernels that were compiled when the image was built.
 set -eu
 
-# numba keys its cache by CPU, and the host is seldom the builder's kind. So both name one that
+# Kernels are cached by CPU, and the host is seldom the builder's kind. So both name one that
 # they have in common. An x86 host without AVX2 keeps its own name, and compiles at start.
 if [ -z "${NUMBA_CPU_NAME:-}" ]; then
     if [ "$(uname -m)" = aarch64 ]; then
@@ -12,7 +12,7 @@ if [ -z "${NUMBA_CPU_NAME:-}" ]; then
     fi
 fi
 
-# numba reads no cache that it cannot write to, and the root file system may be read-only.
+# Settings that the build did not try compile more, and the root file system may be read-only.
 if [ -d "$BUILT_KERNELS" ] && [ "$BUILT_KERNELS" != "$NUMBA_CACHE_DIR" ]; then
     mkdir -p "$NUMBA_CACHE_DIR"
     cp -R "$BUILT_KERNELS/." "$NUMBA_CACHE_DIR"

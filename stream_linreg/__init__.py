@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """Import on first use: NumPy and numba take a second, and the command sets BLAS up before them."""
+        """Import on first use: NumPy and LLVM take a while, and the command sets BLAS up before them."""
         if name in ("exact", "river", "sklearn"):
             return import_module(f"{__name__}.{name}")
         if name in __all__:

@@ -1,8 +1,9 @@
 """The command line: one module a command, each of which parses and prints.
 
-A command's module imports NumPy, numba and the like inside the command, so that `--help` is quick.
+A command's module imports NumPy, LLVM and the like inside the command, so that `--help` is quick.
 """
 
+import gc
 import importlib
 import logging
 import os
@@ -10,22 +11,26 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-import typer
+import click
 
 from stream_linreg.cli.logs import start_logging
 from stream_linreg.errors import SettingsError, StreamLinregError
 
-# Each is the function of that name in the module of that name.
+# Each is the command of that name in the module of that name.
 COMMANDS = ("run", "demo", "generate", "inspect", "predict", "fit")
 
 # More BLAS threads would compete with decoding, and change the last bits of a refit.
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+# Between collections. At the default of 700, collecting what imports make is a tenth of start-up.
+_YOUNG_OBJECTS = 100_000
 
 log = logging.getLogger("stream_linreg")
 
 
 def main() -> NoReturn:
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    gc.set_threshold(_YOUNG_OBJECTS)
     start_logging()
     status = _exit_status(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
@@ -35,37 +40,22 @@ def main() -> NoReturn:
     os._exit(status)
 
 
-def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+def build_app(names: tuple[str, ...] = COMMANDS) -> click.Group:
+    app = click.Group(
+        help="Streaming linear regression from files, pipes or Kafka.\n\nStart with `stream-linreg demo`.",
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    app.callback()(_root)
     for name in names:
-        app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
-    return app
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print("stream-linreg", importlib.import_module("importlib.metadata").version("stream-linreg"))
-        raise typer.Exit
-
-
-def _root(
-    version: bool = typer.Option(
-        False, "--version", callback=_show_version, metavar=" ", help="Show the version."
-    ),
-) -> None:
-    """Streaming linear regression from files, pipes or Kafka. Start with `stream-linreg demo`."""
+        command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        command.short_help = command.help.partition("\n")[0]  # whole, where click would cut it short
+        app.add_command(command)
+    return click.version_option(package_name="stream-linreg", message="%(prog)s %(version)s")(app)
 
 
 def _exit_status(arguments: list[str]) -> int:
     named = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
-        build_app(named or COMMANDS)(arguments, prog_name="stream-linreg")
+        build_app(named or COMMANDS).main(arguments, prog_name="stream-linreg")
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except StreamLinregError as error:

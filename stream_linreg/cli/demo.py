@@ -2,12 +2,10 @@
 
 import logging
 import sys
-from typing import Annotated
 
-import typer
+import click
 
-from stream_linreg.cli.generate import Seed
-from stream_linreg.cli.logs import announce_compiling
+from stream_linreg.cli.generate import seed_option
 from stream_linreg.cli.options import pick, with_settings
 from stream_linreg.config.http import HttpSettings
 from stream_linreg.config.loader import Given
@@ -29,19 +27,20 @@ _REDRAW_SECONDS = 0.1
     pick(ModelSettings, "alpha", "batch_size", "model", "window", "refit_every", "rolling", "baseline"),
     HttpSettings,
 )
-def demo(
-    given: Given,
-    count: Annotated[
-        int | None,
-        typer.Option("-n", "--events", min=1, metavar="N", help=f"Events ({_EVENTS}; no end with --http)."),
-    ] = None,
-    endless: Annotated[bool, typer.Option("--endless", help="Go on slowly until stopped.")] = False,
-    rate: Annotated[float | None, typer.Option(min=0.001, metavar="X", help="Events a second.")] = None,
-    seed: Seed = 0,
-) -> None:
+@click.option(
+    "-n",
+    "--events",
+    "count",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"Events ({_EVENTS}; no end with --http).",
+)
+@click.option("--endless", is_flag=True, help="Go on slowly until stopped.")
+@click.option("--rate", type=click.FloatRange(0.001), metavar="X", help="Events a second.")
+@seed_option
+def demo(given: Given, count: int | None, endless: bool, rate: float | None, seed: int) -> None:
     """Watch SGD, the ridge refit and river learn a built-in stream that drifts."""
     stop = Stop().on_signals()
-    announce_compiling()
     from stream_linreg.daemon.assemble import open_daemon
     from stream_linreg.serve import served
     from stream_linreg.synthetic.demo import SETTINGS, DemoSource

@@ -6,8 +6,7 @@ import os
 import sys
 from contextlib import suppress
 
-from stream_linreg.cli.logs import announce_compiling
-from stream_linreg.cli.options import Files, pick, with_settings
+from stream_linreg.cli.options import input_files, pick, with_settings
 from stream_linreg.config.fit import FitSettings
 from stream_linreg.config.input import InputSettings
 from stream_linreg.config.loader import Given
@@ -22,7 +21,8 @@ _OUTPUTS = pick(RunSettings, "state", "rejects", "overwrite", "json", "log_json"
 
 
 @with_settings(ModelSettings, InputSettings, FitSettings, _OUTPUTS)
-def fit(given: Given, files: Files = None) -> None:
+@input_files
+def fit(given: Given, files: list[str]) -> None:
     """Make one exact fit of whole files or, with --state and no file, of the saved window.
 
     With files, --state saves the fit as a new model for run and predict.
@@ -32,7 +32,6 @@ def fit(given: Given, files: Files = None) -> None:
         _require_drawable(options.plot)
     if not files and not run.state and sys.stdin.isatty():
         raise SettingsError("fit needs a FILE, events on stdin, or --state DIR for a saved window")
-    announce_compiling()
     from stream_linreg.fitting.job import fit_files, fit_window
 
     result = fit_window(given) if run.state and not files else fit_files(given, files or ["-"])

@@ -2,37 +2,58 @@
 
 import signal
 import sys
-from typing import Annotated, Literal
+from typing import Literal
 
-import typer
+import click
 
 from stream_linreg import limits
-from stream_linreg.cli.logs import announce_compiling
 
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same events.")]
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="The same seed gives the same events."
+)
 
 
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "-n", "--events", "count", type=click.IntRange(0), metavar="N", help="Events; no end if left out."
+)
+@click.option(
+    "--features",
+    type=click.IntRange(1, limits.MAX_FIELDS - 1),
+    default=5,
+    metavar="N",
+    help="Features x0, x1 and so on.",
+)
+@seed_option
+@click.option(
+    "--format", "form", type=click.Choice(["jsonl", "csv"]), default="jsonl", help="CSV has a header."
+)
+@click.option(
+    "--rate", type=click.FloatRange(0.001), metavar="X", help="Events a second; else as fast as possible."
+)
+@click.option(
+    "--noise", type=click.FloatRange(0, 1e9), default=1.0, metavar="X", help="Deviation of y's noise."
+)
+@click.option("--drift", is_flag=True, help="Move every slope to another, and back.")
+@click.option(
+    "--drift-events",
+    type=click.IntRange(1),
+    default=100_000,
+    metavar="N",
+    help="Events that --drift takes each way.",
+)
 def generate(
-    count: Annotated[
-        int | None, typer.Option("-n", "--events", min=0, metavar="N", help="Events; no end if left out.")
-    ] = None,
-    features: Annotated[
-        int, typer.Option(min=1, max=limits.MAX_FIELDS - 1, metavar="N", help="Features x0, x1 and so on.")
-    ] = 5,
-    seed: Seed = 0,
-    form: Annotated[Literal["jsonl", "csv"], typer.Option("--format", help="CSV has a header.")] = "jsonl",
-    rate: Annotated[
-        float | None, typer.Option(min=0.001, metavar="X", help="Events a second; else as fast as possible.")
-    ] = None,
-    noise: Annotated[float, typer.Option(min=0, max=1e9, metavar="X", help="Deviation of y's noise.")] = 1.0,
-    drift: Annotated[bool, typer.Option("--drift", help="Move every slope to another, and back.")] = False,
-    drift_events: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Events that --drift takes each way.")
-    ] = 100_000,
+    count: int | None,
+    features: int,
+    seed: int,
+    form: Literal["jsonl", "csv"],
+    rate: float | None,
+    noise: float,
+    drift: bool,
+    drift_events: int,
 ) -> None:
     """Write synthetic events to stdout: y = 5 + Σ slope·x + noise, with standard normal x."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    announce_compiling()
     from stream_linreg.synthetic.stream import SyntheticStream, random_recipe
 
     recipe = random_recipe(features, seed, noise, drift_events if drift else None)

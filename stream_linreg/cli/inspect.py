@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from stream_linreg.cli.logs import announce_compiling
 from stream_linreg.cli.options import pick, with_settings
 from stream_linreg.config.fields import settings_of
 from stream_linreg.config.kafka import KafkaSettings
@@ -27,7 +26,6 @@ _CONNECTION = [key for key in settings_of(KafkaSettings) if key.startswith("kafk
 )
 def inspect(given: Given) -> None:
     """Show a saved model, or that of a group of workers, with its metrics. Safe while they run."""
-    announce_compiling()
     of_group = given.values.get("kafka") and not given.values.get("state")
     shown = _show_group(given) if of_group else _show_folder(given)
     with suppress(BrokenPipeError):

@@ -3,7 +3,6 @@
 import logging
 import sys
 from datetime import UTC, datetime
-from functools import cache
 
 from stream_linreg.sinks.text import json_line, printable
 
@@ -39,22 +38,3 @@ def start_logging() -> None:
 
 def log_as_json(wanted: bool) -> None:
     _handler.as_json = wanted
-
-
-@cache
-def _say_compiling() -> None:
-    log.info("Compiling kernels for this machine; they are cached for later runs.")
-
-
-def announce_compiling() -> None:
-    """Say once why this start is slow, if it turns out to be. Imports numba."""
-    from numba.core import event
-
-    class Announcer(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            _say_compiling()
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())

@@ -1,27 +1,26 @@
 """Commands' flags, generated from the settings groups.
 
 @with_settings(InputSettings, pick(RunSettings, "state", "json"))
-def count(given: Given, files: Files = None) -> None:
+@input_files
+def count(given: Given, files: list[str]) -> None:
     input_settings = given.load(InputSettings)
 """
 
-import inspect
+import functools
 import os
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import typer
+import click
 from msgspec.inspect import BoolType, DictType, FloatType, IntType, StrType, VarTupleType
 
 from stream_linreg.cli.logs import log_as_json
 from stream_linreg.config.fields import Group, Setting, settings_of, split_names
 from stream_linreg.config.loader import gather
 
-Command = Callable[..., None]
-Files = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="FILE", help="JSON Lines or CSV, maybe gzipped; - or none is stdin."),
-]
+input_files = click.argument(
+    "files", nargs=-1, metavar="[FILE]...", callback=lambda _, __, paths: list(paths)
+)
 
 _PLACEHOLDERS: dict[Any, str] = {VarTupleType: "A,B", IntType: "N", FloatType: "X", StrType: "TEXT"}
 
@@ -36,31 +35,60 @@ def pick(group: Group, *keys: str) -> Picked:
     return Picked(group, keys)
 
 
-def with_settings(*groups: Group | Picked) -> Callable[[Command], Command]:
+class _Flag(click.Option):
+    """Defaults to None and takes text: `Setting.convert` checks it as it does a variable."""
+
+    def __init__(self, setting: Setting, section: str) -> None:
+        self.key, self.section = setting.key, section
+        name = f"set_{setting.key}"  # with a prefix, since `lambda` cannot name a parameter
+        if setting.takes(BoolType):
+            flags = f"{setting.flag}/--no-{setting.flag[2:]}" if setting.default else setting.flag
+            super().__init__([name, flags], is_flag=True, default=None, help=setting.help)
+            return
+        notes = [setting.help]
+        placeholder = next((text for kind, text in _PLACEHOLDERS.items() if setting.takes(kind)), None)
+        if setting.default not in (None, ()):
+            notes.append(f"Default: {str(setting.default).removesuffix('.0')}.")
+        if placeholder is None:
+            notes.append(f"One of: {' | '.join(setting.choices)}")
+        super().__init__(
+            [name, setting.flag],
+            metavar=setting.placeholder or placeholder or "NAME",
+            multiple=setting.takes(VarTupleType),
+            help=" ".join(notes),
+        )
+
+
+class _SectionedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                sections.setdefault(getattr(option, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def with_settings(*groups: Group | Picked) -> Callable[[Callable[..., None]], click.Command]:
     """Give a command `--config` and a flag for each setting. Its first parameter receives the `Given`."""
     picks = [each if isinstance(each, Picked) else pick(each, *settings_of(each)) for each in groups]
     settings = {key: settings_of(group)[key] for group, keys in picks for key in keys}
-    panels = {key: group.__name__.removesuffix("Settings") for group, keys in picks for key in keys}
-    # Tables have no flag. Parameters take a prefix, since `lambda` cannot name one.
-    flagged = {f"set_{key}": setting for key, setting in settings.items() if not setting.takes(DictType)}
+    sections = {key: group.__name__.removesuffix("Settings") for group, keys in picks for key in keys}
+    flagged = [_Flag(each, sections[key]) for key, each in settings.items() if not each.takes(DictType)]
 
-    def decorate(function: Command) -> Command:
-        def command(config: str | None, **arguments: Any) -> None:
-            flags = {setting.key: arguments.pop(name) for name, setting in flagged.items()}
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @click.option("--config", metavar="FILE", help="TOML file of settings.")
+        @functools.wraps(function)
+        def run(config: str | None, **arguments: Any) -> None:
+            flags = {flag.key: arguments.pop(str(flag.name)) for flag in flagged}
             log_as_json(bool(flags.get("log_json")))
             given = gather(settings, config, os.environ, _passed(flags))
             log_as_json(bool(given.values.get("log_json")))
             function(given, **arguments)
 
-        config = typer.Option(None, "--config", metavar="FILE", help="TOML file of settings.")
-        parameters = [
-            *list(inspect.signature(function).parameters.values())[1:],
-            _keyword("config", str, config),
-            *(_flag(name, setting, panels[setting.key]) for name, setting in flagged.items()),
-        ]
-        command.__doc__ = function.__doc__
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command = click.command(cls=_SectionedCommand)(run)
+        command.params += flagged
         return command
 
     return decorate
@@ -69,33 +97,7 @@ def with_settings(*groups: Group | Picked) -> Callable[[Command], Command]:
 def _passed(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were on the command line. A repeated list flag adds to its list."""
     return {
-        key: [name for text in value for name in split_names(text)] if isinstance(value, list) else value
+        key: [name for text in value for name in split_names(text)] if isinstance(value, tuple) else value
         for key, value in flags.items()
-        if value is not None
+        if value not in (None, ())
     }
-
-
-def _keyword(name: str, kind: Any, option: Any) -> inspect.Parameter:
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)
-
-
-def _flag(name: str, setting: Setting, panel: str) -> inspect.Parameter:
-    """Flags default to None and take text: `Setting.convert` checks them as it does variables."""
-    shared: dict[str, Any] = {"rich_help_panel": panel, "show_default": False}
-    if setting.takes(BoolType):
-        names = f"{setting.flag}/--no-{setting.flag[2:]}" if setting.default else setting.flag
-        return _keyword(name, bool, typer.Option(None, names, metavar=" ", help=setting.help, **shared))
-    notes = [setting.help]
-    placeholder = next((text for kind, text in _PLACEHOLDERS.items() if setting.takes(kind)), None)
-    if setting.default not in (None, ()):
-        notes.append(f"Default: {str(setting.default).removesuffix('.0')}.")
-    if placeholder is None:
-        notes.append(f"One of: {' | '.join(setting.choices)}")
-    option = typer.Option(
-        None,
-        setting.flag,
-        metavar=setting.placeholder or placeholder or "NAME",
-        help=" ".join(notes),
-        **shared,
-    )
-    return _keyword(name, list[str] if setting.takes(VarTupleType) else str, option)

@@ -4,8 +4,7 @@ import logging
 import signal
 from contextlib import ExitStack, closing, suppress
 
-from stream_linreg.cli.logs import announce_compiling
-from stream_linreg.cli.options import Files, pick, with_settings
+from stream_linreg.cli.options import input_files, pick, with_settings
 from stream_linreg.config.input import InputSettings
 from stream_linreg.config.loader import Given
 from stream_linreg.config.local import LocalSettings
@@ -22,10 +21,10 @@ log = logging.getLogger("stream_linreg")
     pick(ModelSettings, "id", "rename", "missing", "interval"),
     pick(InputSettings, "format", "columns", "encoding", "delimiter", "decimal"),
 )
-def predict(given: Given, files: Files = None) -> None:
+@input_files
+def predict(given: Given, files: list[str]) -> None:
     """Write a saved model's predictions to stdout. Learns nothing."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    announce_compiling()
     from stream_linreg.daemon.predicting import choose_predictor, predictions
     from stream_linreg.daemon.saved import load_saved
     from stream_linreg.sinks.files import PREDICTIONS, open_stdout, require_distinct

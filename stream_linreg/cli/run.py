@@ -3,8 +3,7 @@
 import logging
 import sys
 
-from stream_linreg.cli.logs import announce_compiling
-from stream_linreg.cli.options import Files, with_settings
+from stream_linreg.cli.options import input_files, with_settings
 from stream_linreg.config.http import HttpSettings
 from stream_linreg.config.input import InputSettings
 from stream_linreg.config.kafka import KafkaSettings
@@ -17,19 +16,22 @@ log = logging.getLogger("stream_linreg")
 
 
 @with_settings(RunSettings, ModelSettings, InputSettings, KafkaSettings, HttpSettings)
-def run(given: Given, files: Files = None) -> None:
-    """Learn from files, stdin or Kafka, predicting each event before it is learned."""
+@input_files
+def run(given: Given, files: list[str]) -> None:
+    """Learn from files, stdin or Kafka, predicting each event before it is learned.
+
+    A FILE is JSON Lines or CSV, maybe gzipped; - or none is stdin.
+    """
     stop = Stop().on_signals()
-    announce_compiling()
     from stream_linreg.daemon.assemble import open_daemon
     from stream_linreg.serve import served
 
     if given.values.get("worker") is None:
-        opening = open_daemon(given, files or [], stop)
+        opening = open_daemon(given, files, stop)
     else:
         from stream_linreg.group.assemble import open_worker
 
-        opening = open_worker(given, files or [], stop)
+        opening = open_worker(given, files, stop)
     with served(given, opening) as daemon:
         if not files and not given.values.get("topic") and sys.stdin.isatty():
             log.info('Type events such as {"area": 104, "y": 399.9}, one a line. Ctrl-D ends the input.')

@@ -4,8 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import uint32, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from stream_linreg import limits
 from stream_linreg.arrays import Bytes, Floats, Rows
@@ -22,6 +20,7 @@ from stream_linreg.encode.tables import (
     Tables,
 )
 from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.words import trailing_zeros, u32, u64
 
 # A text field may take this many columns on trust. It shows as a feature, and takes more, once one value
 # in REPEAT_SHARE is a repeat: identifiers never get there, and a few thousand shuffled levels do.
@@ -50,7 +49,7 @@ def screen(
 ) -> int:
     """Fill in each event's target, what is learned for it, and its fault. Returns the number of faults."""
     any_huge = False
-    for c in range(uint64(cells.starts[0]), uint64(cells.starts[len(y)])):
+    for c in range(u64(cells.starts[0]), u64(cells.starts[len(y)])):
         any_huge |= abs(cells.values[c]) > largest
     count = 0
     for i in range(len(y)):
@@ -76,11 +75,11 @@ def screen(
 @inline
 def hash_bytes(data: Bytes, start: Any, end: Any, seed: Any) -> Any:
     """FNV-1a, then a finaliser so that the low bits are usable."""
-    h = uint64(0xCBF29CE484222325) ^ uint64(seed) * uint64(0x9E3779B97F4A7C15)
-    for at in range(uint64(start), uint64(end)):
-        h = (h ^ uint64(data[at])) * uint64(0x100000001B3)
-    h = (h ^ h >> uint64(32)) * uint64(0xD6E8FEB86659FD93)
-    return h ^ h >> uint64(32)
+    h = u64(0xCBF29CE484222325) ^ u64(seed) * u64(0x9E3779B97F4A7C15)
+    for at in range(u64(start), u64(end)):
+        h = (h ^ u64(data[at])) * u64(0x100000001B3)
+    h = (h ^ h >> u64(32)) * u64(0xD6E8FEB86659FD93)
+    return h ^ h >> u64(32)
 
 
 @inline
@@ -94,7 +93,7 @@ def _level_hash(cells: Cells, c: int, field: int) -> Any:
 
 @inline
 def _find_slot(tables: Tables, level_hash: Any) -> int:
-    slot = np.int64(level_hash & uint64(LEVEL_SLOTS - 1))
+    slot = np.int64(level_hash & u64(LEVEL_SLOTS - 1))
     while tables.level_slots[slot] != UNKNOWN and tables.columns[tables.level_slots[slot]].hash != level_hash:
         slot = (slot + 1) & (LEVEL_SLOTS - 1)
     return int(slot)
@@ -108,7 +107,7 @@ def _is_numeric(tables: Tables, field: Any) -> bool:
 @inline
 def _column_of(tables: Tables, cells: Cells, c: int) -> tuple[int, int, Any]:
     """For a cell that is no known number: its column or NOTHING, what it needs first, and its hash."""
-    key, level_hash = cells.keys[c], uint64(0)
+    key, level_hash = cells.keys[c], u64(0)
     index = cells.field_of_key[key if key >= 0 else ~key]
     if index <= IGNORED or (key >= 0 and _is_sentinel(tables.sentinels, cells.values[c])):
         return NOTHING, NOTHING, level_hash
@@ -146,30 +145,30 @@ def _count_text(tables: Tables, cells: Cells, c: int, column: int, level_hash: A
 
 @inline
 def _has(scratch: Scratch, column: Any) -> Any:
-    return scratch.present[column >> uint64(6)] >> (column & uint64(63)) & uint64(1)
+    return scratch.present[column >> u64(6)] >> (column & u64(63)) & u64(1)
 
 
 @inline
 def _put(scratch: Scratch, column: Any, value: float) -> None:
-    at = uint64(column)
+    at = u64(column)
     scratch.values[at] = value
-    scratch.present[at >> uint64(6)] |= uint64(1) << (at & uint64(63))
+    scratch.present[at >> u64(6)] |= u64(1) << (at & u64(63))
 
 
 @inline
 def _scatter(tables: Tables, cells: Cells, start: Any, end: Any, scratch: Scratch) -> int:
     """Place the numbers of known numeric fields, and list the other cells. Gives how many those are."""
-    others, first_word = uint64(0), uint64(0)
+    others, first_word = u64(0), u64(0)
     for c in range(start, end):
         key, value = cells.keys[c], cells.values[c]
-        index = cells.field_of_key[uint32(key)] if key >= 0 else UNKNOWN
-        column = tables.fields[uint32(index)].column if index >= 0 else UNKNOWN
+        index = cells.field_of_key[u32(key)] if key >= 0 else UNKNOWN
+        column = tables.fields[u32(index)].column if index >= 0 else UNKNOWN
         if column < 0 or (len(tables.sentinels) and _is_sentinel(tables.sentinels, value)):
             scratch.others[others] = c - start
-            others += uint64(key < 0 or index > IGNORED)
+            others += u64(key < 0 or index > IGNORED)
         elif column < 64:  # most are, and a word in a register makes no cell wait for the last
-            scratch.values[uint64(column)] = value
-            first_word |= uint64(1) << uint64(column)
+            scratch.values[u64(column)] = value
+            first_word |= u64(1) << u64(column)
         else:
             _put(scratch, column, value)
     scratch.present[0] = first_word
@@ -179,20 +178,20 @@ def _scatter(tables: Tables, cells: Cells, start: Any, end: Any, scratch: Scratc
 @inline
 def _gather(tables: Tables, scratch: Scratch, out: Rows, at: Any, counted: int) -> Any:
     """Append the placed values in column order, and clear them. Gives where they end."""
-    for word in range(uint64((tables.width[0] + 63) >> 6)):
+    for word in range(u64((tables.width[0] + 63) >> 6)):
         bits, scratch.present[word] = scratch.present[word], 0
         while bits:
-            column = word * uint64(64) + uint64(trailing_zeros(bits))
-            bits &= bits - uint64(1)
+            column = word * u64(64) + u64(trailing_zeros(bits))
+            bits &= bits - u64(1)
             out.columns[at], out.values[at] = column, scratch.values[column]
             tables.columns[column].seen += counted
-            at += uint64(1)
+            at += u64(1)
     return at
 
 
 @inline
 def _same_keys(cells: Cells, i: int) -> bool:
-    first, size = uint64(cells.starts[i]), uint64(cells.starts[i + 1] - cells.starts[i])
+    first, size = u64(cells.starts[i]), u64(cells.starts[i + 1] - cells.starts[i])
     if cells.starts[i] - cells.starts[i - 1] != np.int64(size):
         return False
     differs = np.int32(0)
@@ -206,9 +205,9 @@ def _repeat_layout(
     tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Scratch, out: Rows
 ) -> int:
     """Encode events like the all-numeric one before them, while they have its keys. Gives their end."""
-    i, length, start = first, uint64(out.starts[first] - out.starts[first - 1]), cells.starts[first - 1]
+    i, length, start = first, u64(out.starts[first] - out.starts[first - 1]), cells.starts[first - 1]
     while i < len(actions) and actions[i] == actions[first - 1] and _same_keys(cells, i):
-        at, source = uint64(out.starts[i]), uint64(cells.starts[i])
+        at, source = u64(out.starts[i]), u64(cells.starts[i])
         if i == first:
             for c in range(start, cells.starts[first]):
                 if cells.field_of_key[cells.keys[c]] >= 0:
@@ -217,7 +216,7 @@ def _repeat_layout(
                 scratch.others[k] = scratch.cell_of[out.columns[at + k - length]]
         for k in range(length):
             out.columns[at + k] = out.columns[at + k - length]
-            out.values[at + k] = cells.values[source + uint64(uint32(scratch.others[k]))]
+            out.values[at + k] = cells.values[source + u64(u32(scratch.others[k]))]
         out.starts[i + 1] = at + length
         i += 1
     if i > first and actions[first] == GROW:
@@ -236,7 +235,7 @@ def encode(tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Sc
     while i < len(actions):
         start, grows = cells.starts[i], actions[i] == GROW
         end = start if actions[i] == SKIP else cells.starts[i + 1]
-        others, blocked = _scatter(tables, cells, uint64(start), uint64(end), scratch), False
+        others, blocked = _scatter(tables, cells, u64(start), u64(end), scratch), False
         for k in range(others):
             cell = scratch.others[k]
             column, need, scratch.hashes[cell] = _column_of(tables, cells, start + cell)
@@ -256,10 +255,10 @@ def encode(tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Sc
             cell = scratch.others[k]
             _count_text(tables, cells, start + cell, scratch.found[k], scratch.hashes[cell])
         for column in tables.products:
-            left, right = uint64(tables.columns[column].left), uint64(tables.columns[column].right)
+            left, right = u64(tables.columns[column].left), u64(tables.columns[column].right)
             if _has(scratch, left) and _has(scratch, right):
                 _put(scratch, column, scratch.values[left] * scratch.values[right])
-        out.starts[i + 1] = _gather(tables, scratch, out, uint64(out.starts[i]), int(grows))
+        out.starts[i + 1] = _gather(tables, scratch, out, u64(out.starts[i]), int(grows))
         i += 1
         if others + len(tables.products) + len(tables.sentinels) == 0 and end > start:
             i = _repeat_layout(tables, cells, actions, i, scratch, out)

@@ -6,11 +6,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from stream_linreg.arrays import Block, Bytes, Floats
 from stream_linreg.estimators.columns import Column
-from stream_linreg.estimators.held import entry_point
 from stream_linreg.estimators.kernels import gather
 from stream_linreg.estimators.values import NO_TEXT, TextStore
 
@@ -50,8 +48,9 @@ class Table(NamedTuple):
 
 @cache
 def _gather() -> Callable[..., None]:
-    matrices = (types.Array(kind, 2, "A", readonly=True) for kind in (types.float64, types.uint8))
-    return entry_point(gather, *matrices, types.int64, types.int64[::1], types.int32[::1], types.float64[::1])
+    """Compiled for matrices that are neither contiguous nor writable, so that it serves all."""
+    matrices = (np.broadcast_to(np.zeros(1, kind), (2, 2)) for kind in (np.float64, np.uint8))
+    return gather.like(*matrices, NO_COLUMN, np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
 
 
 def matrix_block(

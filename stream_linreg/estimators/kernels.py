@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from numba import int64, uint64
-
 from stream_linreg.arrays import Bytes, Floats, Indices, Ints, Rows
 from stream_linreg.encode.kernels import encode, screen
 from stream_linreg.encode.tables import GROW, READ, Cells, Scratch, Tables
-from stream_linreg.jit import inline, kernel
+from stream_linreg.jit import Kernel
+from stream_linreg.jit.words import i64, u64
 from stream_linreg.learn.buffer import append_flagged
 from stream_linreg.learn.kernel import run_rows
 from stream_linreg.learn.layout import LEARN, PREDICT, SGD, Model, Steps
@@ -37,25 +36,17 @@ class Parts(NamedTuple):
     faults: Bytes
 
 
-def _merged(function: Any) -> Any:
-    """A kernel compiled into its caller: a call would copy each of its arrays' descriptors."""
-    return inline(function.py_func)
-
-
-_screen, _encode, _run_rows, _append_flagged = map(_merged, (screen, encode, run_rows, append_flagged))
-
-
 def _chain(held_parts: Any, held_cells: Any, learn: int) -> int:
     """Predict events and perhaps learn them, up to one that needs `Engine.process`. Gives how many."""
     parts: Parts = held_parts[0]
     cells: Cells = held_cells[0]
     rows, steps, window = parts.rows, parts.steps, parts.window
-    size, first = len(cells.y), int64(0)  # a bare constant would have numba compile `run_rows` twice
+    size, first = len(cells.y), i64(0)  # a bare constant would have numba compile `run_rows` twice
     has_nan = False
-    for c in range(uint64(cells.starts[0]), uint64(cells.starts[size])):
+    for c in range(u64(cells.starts[0]), u64(cells.starts[size])):
         has_nan |= cells.values[c] != cells.values[c]
     y, sentinels = steps.y[:size], parts.tables.sentinels
-    if has_nan or _screen(cells, sentinels, parts.largest, parts.log_target != 0, y, rows.y, parts.faults):
+    if has_nan or screen(cells, sentinels, parts.largest, parts.log_target != 0, y, rows.y, parts.faults):
         return REFUSED
 
     filled = parts.filled + parts.counts[LEARNED]
@@ -68,31 +59,30 @@ def _chain(held_parts: Any, held_cells: Any, learn: int) -> int:
         grows = learn != 0 and y[i] == y[i]
         parts.actions[i] = GROW if grows else READ
         steps.flags[i] = PREDICT | LEARN if grows else PREDICT
-    end: int = _encode(parts.tables, cells, parts.actions[:size], first, parts.scratch, rows)
+    end: int = encode(parts.tables, cells, parts.actions[:size], first, parts.scratch, rows)
     done = first
     while done < end:
-        done = _run_rows(parts.model, rows, steps, done, end, int64(-1), int64(SGD))
+        done = run_rows(parts.model, rows, steps, done, end, i64(-1), i64(SGD))
     if learn:
-        now = _append_flagged(rows, steps.flags, int64(LEARN), first, end, window, filled)
+        now = append_flagged(rows, steps.flags, i64(LEARN), first, end, window, filled)
         parts.counts[LEARNED] += now - filled
         parts.counts[EVENTS] += end
     return end
 
 
-chain: Any = kernel(_chain, callee_folders=("encode", "learn"))
 # Giving the GIL up costs as much as one event, and beside a busy thread milliseconds to get it back.
-chain.targetoptions["nogil"] = False
+chain = Kernel(_chain, callee_folders=("encode", "learn"), keeps_gil=True)
 
 
-@kernel
+@Kernel
 def gather(matrix: Floats, is_text: Bytes, skip: int, starts: Ints, keys: Indices, values: Floats) -> None:
     """A cell for each entry but NaNs and column `skip`. `is_text` has the matrix's shape, or no rows."""
-    at, has_text = uint64(0), len(is_text) > 0
+    at, has_text = u64(0), len(is_text) > 0
     starts[0] = 0
-    for i in range(uint64(matrix.shape[0])):
-        for j in range(uint64(matrix.shape[1])):
-            value, key = matrix[i, j], int64(j) - (j > uint64(skip))
+    for i in range(u64(matrix.shape[0])):
+        for j in range(u64(matrix.shape[1])):
+            value, key = matrix[i, j], i64(j) - (j > u64(skip))
             keys[at] = ~key if has_text and is_text[i, j] else key
             values[at] = value
-            at += uint64(value == value and j != uint64(skip))
-        starts[i + uint64(1)] = at
+            at += u64(value == value and j != u64(skip))
+        starts[i + u64(1)] = at

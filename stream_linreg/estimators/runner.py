@@ -8,14 +8,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from stream_linreg import limits
 from stream_linreg.arrays import Block, Floats, Rows
 from stream_linreg.config.model import Serve
 from stream_linreg.engine import Engine
 from stream_linreg.errors import DivergedError, InputError
-from stream_linreg.estimators.held import Held, entry_point
+from stream_linreg.estimators.held import Held
 from stream_linreg.estimators.kernels import EVENTS, LEARNED, REFUSED, Parts, chain
 from stream_linreg.estimators.process import one_blas_thread, uninterrupted
 from stream_linreg.estimators.values import NO_TEXT
@@ -61,7 +60,7 @@ class Runner:
         self._dense = _dense_block((), np.zeros(1))
         self._row, self._cells = (Held(engine.encoder.cells(self._dense)) for _ in range(2))
         self.parts, self.row = self._parts.address, self._row.address
-        self.chain = entry_point(chain, self._parts.type, self._row.type, types.int64)
+        self.chain = chain.like(self.parts, self.row, 0)
         self._last_refit = engine.refits.latest, engine.refits.latest_at
         self.keys: tuple[object, ...] | None = None
 

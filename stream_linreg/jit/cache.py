@@ -1,49 +1,86 @@
-"""The disk cache of compiled kernels. All use of numba's private cache names is here."""
+"""Machine code on disk, under a name for all that it depends on."""
 
-import hashlib
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba.core import caching, config
-from numba.core.runtime import rtsys
+import llvmlite
+import msgspec
+from llvmlite import binding as llvm
+from xxhash import xxh3_64_hexdigest, xxh3_128_digest
+
+from stream_linreg.jit.linker import MachineCode, numba_folder
 
 PACKAGE = Path(__file__).parent.parent
+_CONSTANTS = ("arrays.py", "limits.py", "encode/tables.py")
+_CHECK_BYTES = 16
+
+
+def cpu_features() -> str:
+    """Those that numba compiles for."""
+    if (named := os.environ.get("NUMBA_CPU_FEATURES")) is not None:
+        return named
+    with suppress(RuntimeError):  # LLVM cannot tell on every system
+        if os.environ.get("NUMBA_CPU_NAME") != "generic":
+            return str(llvm.get_host_cpu_features().flatten())
+    return ""
 
 
 @cache
-def _stamp(folder: Path) -> str:
-    """numba watches only a kernel's own file, though it compiles in its callees and constants too."""
+def _target() -> str:
+    settings = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_")}
+    settings.pop("NUMBA_CACHE_DIR", None)
+    settings.setdefault("NUMBA_CPU_NAME", llvm.get_host_cpu_name())
+    return repr(
+        (sys.implementation.cache_tag, llvm.get_process_triple(), cpu_features(), sorted(settings.items()))
+    )
+
+
+@cache
+def _stamp(folder: Path) -> bytes:
+    """Of all the source that a folder's kernels may have compiled in, and of the compiler."""
     siblings = [path for path in folder.glob("*.py") if b"stream_linreg.jit" in path.read_bytes()]
-    shared = [*(PACKAGE / "jit").glob("*.py"), PACKAGE / "arrays.py", PACKAGE / "limits.py"]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted({*siblings, *shared}))).hexdigest()
+    shared = [*(PACKAGE / "jit").glob("*.py"), *(PACKAGE / name for name in _CONSTANTS)]
+    paths = [*sorted({*siblings, *shared}), numba_folder() / "_version.py"]
+    return xxh3_128_digest(b"".join(path.read_bytes() for path in paths) + llvmlite.__version__.encode())
 
 
-class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any], callee_folders: tuple[str, ...]) -> None:
-        super().__init__(function)
+def _folders() -> list[Path]:
+    if named := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(named, "stream_linreg")]
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return [PACKAGE / "__pycache__" / "kernels", Path(home, "stream_linreg")]
+
+
+class CacheEntry:
+    """A file starts with a check of its source and content, so a stale or damaged one is compiled again."""
+
+    def __init__(
+        self, function: Callable[..., Any], kinds: Hashable, callee_folders: tuple[str, ...]
+    ) -> None:
         folders = [Path(function.__code__.co_filename).parent, *(PACKAGE / name for name in callee_folders)]
-        self._cache_file = caching.IndexDataCacheFile(
-            cache_path=self._cache_path,
-            filename_base=self._impl.filename_base + ("-checked" if config.BOUNDSCHECK else ""),
-            source_stamp=tuple(_stamp(folder) for folder in folders),
-        )
+        self._stamp = b"".join(map(_stamp, folders))
+        variant = xxh3_64_hexdigest(f"{kinds}{_target()}".encode())
+        self._paths = [
+            folder / f"{function.__module__}.{function.__name__}-{variant}" for folder in _folders()
+        ]
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # The base method first imports the whole compiler and SciPy, which loading does not need.
-        rtsys.initialize(target_context)
-        found = self._load_overload(sig, target_context)
-        if found is None:
-            target_context.refresh()
-        return found
+    def read(self) -> MachineCode | None:
+        for path in self._paths:
+            with suppress(OSError):
+                saved = path.read_bytes()
+                if saved[:_CHECK_BYTES] == xxh3_128_digest(self._stamp + saved[_CHECK_BYTES:]):
+                    return msgspec.msgpack.decode(saved[_CHECK_BYTES:], type=MachineCode)
+        return None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk only costs the next start its time
-            super().save_overload(sig, data)
-
-
-def attach_cache(dispatcher: Any, callee_folders: tuple[str, ...]) -> None:
-    with suppress(RuntimeError):  # no writable folder anywhere: compile at each start
-        dispatcher._cache = _KernelCache(dispatcher.py_func, callee_folders)
+    def write(self, code: MachineCode) -> None:
+        content = msgspec.msgpack.encode(code)
+        for path in self._paths:
+            with suppress(OSError):  # with no writable folder, each start compiles
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(xxh3_128_digest(self._stamp + content) + content)
+                return

@@ -5,127 +5,124 @@ instructions, so this runs on any little-endian CPU.
 """
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils, config
-from numba.extending import intrinsic
 
 from stream_linreg.arrays import Bytes
-from stream_linreg.jit import inline
+from stream_linreg.jit import inline, operation
+
+if TYPE_CHECKING:
+    from stream_linreg.jit.emit import Call
 
 SPAN = 32
+Word = Any  # an unsigned 64-bit integer
 
 # Casts. numba mixes signed and unsigned integers as floats, and indexes faster with unsigned ones.
 i64 = cast(Callable[[Any], int], np.int64)
-u64 = np.uint64
+u64: Any = np.uint64
+u32: Any = np.uint32
 
-_BIT, _BYTE, _LANE, _WORD, _WIDE = (ir.IntType(bits) for bits in (1, 8, 32, 64, 128))
-_VECTOR = ir.VectorType(_BYTE, SPAN)
-
-
-class _Call:
-    """The arguments of one call, and the builder that emits its code."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
-        self.context, self.builder = context, builder
-        self.kinds, self.args = signature.args[0], cgutils.unpack_tuple(builder, args[0])
-
-    def integer(self, i: int) -> Any:
-        return self.context.cast(self.builder, self.args[i], self.kinds[i], types.int64)
-
-    def load(self, i: int, kind: Any = _VECTOR, size: int = SPAN) -> Any:
-        """From the byte array that is argument `i`, at the offset that follows it."""
-        array = self.context.make_array(self.kinds[i])(self.context, self.builder, self.args[i])
-        offset = self.integer(i + 1)
-        if config.BOUNDSCHECK:
-            for index in (offset, self.builder.add(offset, _WORD(size - 1))):
-                cgutils.do_boundscheck(self.context, self.builder, index, array.nitems)
-        address = self.builder.bitcast(self.builder.gep(array.data, [offset]), kind.as_pointer())
-        return self.builder.load(address, align=1)
-
-    def repeated(self, i: int) -> Any:
-        byte = self.builder.trunc(self.integer(i), _BYTE)
-        first = self.builder.insert_element(_VECTOR(None), byte, _LANE(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(_LANE, SPAN)(None))
-
-    def mask(self, comparison: str, left: Any, right: Any) -> Any:
-        bits = self.builder.bitcast(self.builder.icmp_unsigned(comparison, left, right), ir.IntType(SPAN))
-        return self.builder.zext(bits, _WORD)
+_BIT, _BYTE, _INT, _WORD, _WIDE = (ir.IntType(bits) for bits in (1, 8, 32, 64, 128))
 
 
-def _operation(result: Any) -> Callable[[Callable[[_Call], Any]], Any]:
-    """Make a function that emits code callable from kernels."""
-
-    def decorate(emit: Callable[[_Call], Any]) -> Any:
-        def declare(typing_context: Any, *args: Any) -> Any:
-            return result(types.StarArgTuple.from_types(args)), lambda *call: emit(_Call(*call))
-
-        declare.__name__ = emit.__name__
-        return intrinsic(declare)
-
-    return decorate
+def _load(call: "Call", i: int, kind: Any, size: int) -> Any:
+    """From the byte array that is argument `i`, at the offset that follows it."""
+    return call.builder.load(call.address(i, kind, call.integer(i + 1), size), align=1, typ=kind)
 
 
-@_operation(types.int64)
-def byte_at(call: _Call) -> Any:
+def _span(call: "Call", i: int) -> Any:
+    return _load(call, i, ir.VectorType(_BYTE, SPAN), SPAN)
+
+
+def _repeated(call: "Call", i: int) -> Any:
+    return call.repeated(call.builder.trunc(call.integer(i), _BYTE), SPAN)
+
+
+def _mask(call: "Call", comparison: str, left: Any, right: Any) -> Any:
+    bits = call.builder.bitcast(call.builder.icmp_unsigned(comparison, left, right), ir.IntType(SPAN))
+    return call.builder.zext(bits, _WORD)
+
+
+@operation("int64")
+def byte_at(call: "Call") -> Any:
     """(data, position), without the test for a negative index."""
-    return call.builder.zext(call.load(0, _BYTE, 1), _WORD)
+    return call.builder.zext(_load(call, 0, _BYTE, 1), _WORD)
 
 
-@_operation(types.uint64)
-def word_at(call: _Call) -> Any:
+@operation("uint64")
+def word_at(call: "Call") -> Any:
     """(data, position): eight bytes, the first lowest."""
-    return call.load(0, _WORD, 8)
+    return _load(call, 0, _WORD, 8)
 
 
-@_operation(types.int64)
-def equal_mask(call: _Call) -> Any:
+@operation("void")
+def store_word(call: "Call") -> None:
+    """(data, position, word)"""
+    call.builder.store(call.integer(2), call.address(0, _WORD, call.integer(1), 8), align=1)
+
+
+@operation("int64")
+def equal_mask(call: "Call") -> Any:
     """(data, position, byte)"""
-    return call.mask("==", call.load(0), call.repeated(2))
+    return _mask(call, "==", _span(call, 0), _repeated(call, 2))
 
 
-@_operation(types.int64)
-def range_mask(call: _Call) -> Any:
+@operation("int64")
+def range_mask(call: "Call") -> Any:
     """(data, position, lowest, count): the bytes from `lowest` up to `lowest + count`, exclusive."""
-    return call.mask("<", call.builder.sub(call.load(0), call.repeated(2)), call.repeated(3))
+    return _mask(call, "<", call.builder.sub(_span(call, 0), _repeated(call, 2)), _repeated(call, 3))
 
 
-@_operation(types.int64)
-def same_mask(call: _Call) -> Any:
+@operation("int64")
+def same_mask(call: "Call") -> Any:
     """(data, position, other data, other position)"""
-    return call.mask("==", call.load(0), call.load(2))
+    return _mask(call, "==", _span(call, 0), _span(call, 2))
 
 
-@_operation(types.int64)
-def trailing_zeros(call: _Call) -> Any:
+@operation("int64")
+def find_byte(call: "Call") -> Any:
+    """(data, start, end, byte): where the byte first stands, or `end`. Needs no padding."""
+    builder, start, end = call.builder, call.integer(1), call.integer(2)
+    base = call.address(0, _BYTE)
+    byte = builder.trunc(call.integer(3), _INT)
+    found = call.function("memchr", base.type, builder.gep(base, [start]), byte, builder.sub(end, start))
+    found, base = builder.ptrtoint(found, _WORD), builder.ptrtoint(base, _WORD)
+    return builder.select(builder.icmp_unsigned("==", found, _WORD(0)), end, builder.sub(found, base))
+
+
+@operation("int64")
+def trailing_zeros(call: "Call") -> Any:
     return call.builder.cttz(call.integer(0), _BIT(0))
 
 
-@_operation(types.uint64)
-def leading_zeros(call: _Call) -> Any:
+@operation("int64")
+def bit_count(call: "Call") -> Any:
+    return call.builder.ctpop(call.integer(0))
+
+
+@operation("uint64")
+def leading_zeros(call: "Call") -> Any:
     return call.builder.ctlz(call.integer(0), _BIT(0))
 
 
-@_operation(types.uint64)
-def multiply_high(call: _Call) -> Any:
+@operation("uint64")
+def multiply_high(call: "Call") -> Any:
     """The upper 64 bits of an unsigned product."""
     left, right = (call.builder.zext(call.integer(i), _WIDE) for i in (0, 1))
     return call.builder.trunc(call.builder.lshr(call.builder.mul(left, right), _WIDE(64)), _WORD)
 
 
-@_operation(types.float64)
-def float_from_bits(call: _Call) -> Any:
+@operation("float64")
+def float_from_bits(call: "Call") -> Any:
     return call.builder.bitcast(call.integer(0), ir.DoubleType())
 
 
-@_operation(types.boolean)
-def likely(call: _Call) -> Any:
+@operation("boolean")
+def likely(call: "Call") -> Any:
     """A condition that nearly always holds, so that registers and straight code go to its branch."""
-    expect = call.builder.module.declare_intrinsic("llvm.expect", [_BIT], ir.FunctionType(_BIT, [_BIT, _BIT]))
-    return call.builder.call(expect, [call.args[0], _BIT(1)])
+    return call.function("llvm.expect.i1", _BIT, call.args[0], _BIT(1))
 
 
 @inline

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numba import uint64
 
 from stream_linreg.arrays import Bytes, Rows
 from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.words import u64
 
 
 @inline
 def copy_rows(rows: Rows, first: int, count: int, into: Rows, at: int) -> None:
-    source, start = uint64(rows.starts[first]), uint64(into.starts[at])
-    size = uint64(rows.starts[first + count]) - source
+    source, start = u64(rows.starts[first]), u64(into.starts[at])
+    size = u64(rows.starts[first + count]) - source
     for c in range(size):
         into.columns[start + c] = rows.columns[source + c]
     for c in range(size):

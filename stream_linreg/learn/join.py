@@ -4,13 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
 
 from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints, Rows, Texts
 from stream_linreg.encode.kernels import hash_bytes
 from stream_linreg.encode.tables import GROW, IGNORED, SKIP, Cells
-from stream_linreg.jit import inline, kernel
+from stream_linreg.jit import Kernel, inline, kernel
 from stream_linreg.jit.vector import Record, Records
+from stream_linreg.jit.words import u64
 from stream_linreg.learn.buffer import copy_rows
 from stream_linreg.learn.layout import LEARN, PREDICT
 
@@ -73,10 +73,10 @@ class Plan(NamedTuple):
 
 @inline
 def _find(store: Store, id_hash: int) -> int:
-    mask = uint64(len(store.table) - 1)
-    at = uint64(id_hash) & mask
+    mask = u64(len(store.table) - 1)
+    at = u64(id_hash) & mask
     while store.table[at] != EMPTY and store.entries[store.table[at]].hash != id_hash:
-        at = (at + uint64(1)) & mask
+        at = (at + u64(1)) & mask
     return int(np.int64(at))
 
 
@@ -204,7 +204,7 @@ def _join_by_id(store: Store, cells: Cells, events: Arrivals, plan: Plan) -> Non
             _expire(store)
 
 
-join_by_id = kernel(_join_by_id, callee_folders=("encode",))
+join_by_id = Kernel(_join_by_id, callee_folders=("encode",))
 
 
 @kernel

@@ -5,10 +5,9 @@ it last restarted, and now and then jumps to their minimum. Its prior holds each
 feature's largest value would, so that a heavy tail cannot make a wild prediction early on.
 """
 
-from numba import uint64
-
 from stream_linreg.jit import inline, subroutine
 from stream_linreg.jit.vector import LANES, Record, load, splat, store
+from stream_linreg.jit.words import u64
 from stream_linreg.learn.cholesky import solve_in_place
 from stream_linreg.learn.layout import Model
 from stream_linreg.learn.scaler import WILD
@@ -27,8 +26,8 @@ def restart(head: Record) -> None:
 def is_sampled(head: Record) -> bool:
     head.newton_age += 1
     # A golden-ratio sequence, so that the sample keeps in step with no period of the data.
-    turn = uint64(head.newton_age) * uint64(0x9E3779B97F4A7C15)
-    return bool(head.newton_age <= EVERY_EVENT or turn >> uint64(61) == 0)
+    turn = u64(head.newton_age) * u64(0x9E3779B97F4A7C15)
+    return bool(head.newton_age <= EVERY_EVENT or turn >> u64(61) == 0)
 
 
 @subroutine

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba import uint32, uint64
 
 from stream_linreg.arrays import Rows
 from stream_linreg.encode.tables import HIDDEN, OCCASIONAL
@@ -21,6 +20,7 @@ from stream_linreg.jit.vector import (
     total,
     with_lane,
 )
+from stream_linreg.jit.words import u32, u64
 from stream_linreg.learn import layout as at
 from stream_linreg.learn import newton, scaler
 from stream_linreg.learn.lanes import (
@@ -52,26 +52,26 @@ def add_fixed(fixed: Record, value: float, predictions: Vector) -> Vector:
 
 @inline
 def _list_term(model: Model, count: int, index: int, value: float) -> int:
-    model.active[uint64(count)], model.inputs[uint64(count)] = index, value
+    model.active[u64(count)], model.inputs[u64(count)] = index, value
     return count + 1
 
 
 @inline
 def _list_terms(model: Model, rows: Rows, i: int) -> int:
     """List a row's terms in order, with marks for what is missing or occasional. Gives their number."""
-    c, end, count = uint64(rows.starts[i]), uint64(rows.starts[i + 1]), 0
-    for u in range(uint64(model.options[0].usual_count + 1)):
+    c, end, count = u64(rows.starts[i]), u64(rows.starts[i + 1]), 0
+    for u in range(u64(model.options[0].usual_count + 1)):
         usual = model.usual[u]  # the list ends with a column past all others
         while c < end and rows.columns[c] < usual:
-            column = uint32(rows.columns[c])
+            column = u32(rows.columns[c])
             if model.kinds[column] != HIDDEN:
                 count = _list_term(model, count, 2 * column, rows.values[c])
             if model.kinds[column] == OCCASIONAL:
                 count = _list_term(model, count, 2 * column + 1, 1.0)
-            c += uint64(1)
+            c += u64(1)
         if c < end and rows.columns[c] == usual:
             count = _list_term(model, count, 2 * usual, rows.values[c])
-            c += uint64(1)
+            c += u64(1)
         elif usual < len(model.kinds):
             term = model.terms[2 * usual]
             if term.mean != term.centre:
@@ -89,7 +89,7 @@ def _add_term(term: Record, value: float, lanes: Vector, reach: Vector) -> tuple
 @inline
 def predict(model: Model, rows: Rows, i: int) -> tuple[Vector, Vector, Vector, int]:
     """The lanes' predictions, the fixed models', how far a unit step would move the lanes', and the terms."""
-    fixed, start, end = load(model.head[0].fixed_base), uint64(rows.starts[i]), uint64(rows.starts[i + 1])
+    fixed, start, end = load(model.head[0].fixed_base), u64(rows.starts[i]), u64(rows.starts[i + 1])
     lanes, reach, count = splat(0.0), splat(0.0), int(np.int64(end - start))
     options = model.options[0]
     options.row_is_complete = options.all_usual and count == options.width
@@ -101,10 +101,10 @@ def predict(model: Model, rows: Rows, i: int) -> tuple[Vector, Vector, Vector, i
             model.active[k], model.inputs[k] = k + k, value
     else:
         for c in range(start, end):
-            fixed = add_fixed(model.fixed[uint32(rows.columns[c])], rows.values[c], fixed)
+            fixed = add_fixed(model.fixed[u32(rows.columns[c])], rows.values[c], fixed)
         count = _list_terms(model, rows, i)
-        for k in range(uint64(count)):
-            lanes, reach = _add_term(model.terms[uint32(model.active[k])], model.inputs[k], lanes, reach)
+        for k in range(u64(count)):
+            lanes, reach = _add_term(model.terms[u32(model.active[k])], model.inputs[k], lanes, reach)
     return lanes + load(model.target[0].theta), fixed, reach, count
 
 
@@ -203,10 +203,10 @@ def _step_and_observe(model: Model, count: int, step: Vector, y: float, error: f
     linear = with_lane(with_lane(splat(0.0), at.SUM_W, 1.0), at.SUM_WE, error)
     constant = with_lane(with_lane(splat(0.0), at.COUNT, 1.0), at.SUM_E, error)
     constant = with_lane(constant, at.SUM_EE, error * error)
-    for k in range(uint64(count if skip else 0)):
+    for k in range(u64(count if skip else 0)):
         _step_slope(model.terms[k + k], model.inputs[k], step)
-    for k in range(uint64(0 if skip else count)):
-        term, value = model.terms[uint32(model.active[k])], model.inputs[k]
+    for k in range(u64(0 if skip else count)):
+        term, value = model.terms[u32(model.active[k])], model.inputs[k]
         _step_slope(term, value, step)
         if scaler.observe(term, value, linear, constant):
             _end_block(head, options, term, _level_of(model, model.active[k]), min(1.0, TERMS_A_SPAN / count))

@@ -7,24 +7,19 @@ Floats get the shortest digits that read back exactly, by Raffaello Giulietti's 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from stream_linreg.arrays import Bytes
 from stream_linreg.jit import inline
-from stream_linreg.jit.words import i64, leading_zeros, multiply_high
-
-U: Any = np.uint64  # numba turns arithmetic that mixes signed and unsigned words into floats
+from stream_linreg.jit.words import i64, leading_zeros, multiply_high, store_word, u64
 
 MAX_FLOAT_BYTES = 24
 MAX_INTEGER_BYTES = 19
 
 _LEAST_POWER = -292
-_ZEROS = U(0x3030303030303030)
-_ZERO_POINT = U(int.from_bytes(b"0.000000", "little"))
-_NULL = U(int.from_bytes(b"null", "little"))
+_ZEROS = u64(0x3030303030303030)
+_ZERO_POINT = u64(int.from_bytes(b"0.000000", "little"))
+_NULL = u64(int.from_bytes(b"null", "little"))
 _TENS = 10 ** np.arange(19, dtype=np.int64)
 
 
@@ -38,41 +33,31 @@ def _scaled_power(k: int) -> tuple[int, int]:
 _POWERS: NDArray[np.uint64] = np.array([_scaled_power(k) for k in range(_LEAST_POWER, 325)], np.uint64)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def store_word(_: Any, out: Any, at: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
-        builder.store(arguments[2], address, align=1)
-
-    return types.void(out, types.int64, types.uint64), generate
-
-
 @inline
 def _count_digits(number: int) -> int:
-    guess: int = (64 - i64(leading_zeros(U(number | 1)))) * 1233 >> 12
+    guess: int = (64 - i64(leading_zeros(u64(number | 1)))) * 1233 >> 12
     return guess + int((number | 1) >= _TENS[guess])
 
 
 @inline
 def _eight_digits(number: Any) -> Any:
     """The digits of a number below 10^8, one a byte, the first in the lowest."""
-    high = number // U(10_000)
-    fours = high | (number - high * U(10_000)) << U(32)
-    high = fours * U(10_486) >> U(20) & U(0x0000007F0000007F)
-    pairs = high | (fours - high * U(100)) << U(16)
-    high = pairs * U(103) >> U(10) & U(0x000F000F000F000F)
-    return high | (pairs - high * U(10)) << U(8)
+    high = number // u64(10_000)
+    fours = high | (number - high * u64(10_000)) << u64(32)
+    high = fours * u64(10_486) >> u64(20) & u64(0x0000007F0000007F)
+    pairs = high | (fours - high * u64(100)) << u64(16)
+    high = pairs * u64(103) >> u64(10) & u64(0x000F000F000F000F)
+    return high | (pairs - high * u64(10)) << u64(8)
 
 
 @inline
 def put_integer(out: Bytes, at: int, number: int) -> int:
     """Write a number that is not negative."""
-    count, rest = _count_digits(number), U(number)
+    count, rest = _count_digits(number), u64(number)
     for place in range(count - 1, 7, -1):
-        out[U(at + place)] = U(48) + rest % U(10)
-        rest //= U(10)
-    store_word(out, at, (_eight_digits(rest) | _ZEROS) >> U(8 * max(8 - count, 0)))
+        out[u64(at + place)] = u64(48) + rest % u64(10)
+        rest //= u64(10)
+    store_word(out, at, (_eight_digits(rest) | _ZEROS) >> u64(8 * max(8 - count, 0)))
     return at + count
 
 
@@ -81,7 +66,7 @@ def _scale_to_odd(row: int, factor: Any) -> Any:
     """The top word of a power times `factor`, made odd if anything was cut off."""
     carried = multiply_high(_POWERS[row, 1], factor)
     middle = _POWERS[row, 0] * factor + carried
-    return np.int64(multiply_high(_POWERS[row, 0], factor) + U(middle < carried) | U(middle > U(1)))
+    return np.int64(multiply_high(_POWERS[row, 0], factor) + u64(middle < carried) | u64(middle > u64(1)))
 
 
 @inline
@@ -93,13 +78,13 @@ def _shortest(fraction: int, exponent: int) -> tuple[int, int]:
     k = q * 1262611 - lopsided * 524031 >> 22
     shift = q + (-k * 1741647 >> 19) + 1
     row = -k - _LEAST_POWER
-    lower = _scale_to_odd(row, U(4 * whole - 2 + lopsided << shift)) + (whole & 1)
-    value = _scale_to_odd(row, U(4 * whole << shift))
-    upper = _scale_to_odd(row, U(4 * whole + 2 << shift)) - (whole & 1)
+    lower = _scale_to_odd(row, u64(4 * whole - 2 + lopsided << shift)) + (whole & 1)
+    value = _scale_to_odd(row, u64(4 * whole << shift))
+    upper = _scale_to_odd(row, u64(4 * whole + 2 << shift)) - (whole & 1)
 
     # Both candidates are worked out and one selected: a branch here would be a coin toss.
     digits = value >> 2
-    tens = 10 * np.int64(U(digits) // U(10))
+    tens = 10 * np.int64(u64(digits) // u64(10))
     down_fits, up_fits = lower <= 4 * tens, 4 * tens + 40 <= upper
     nearer_up = (value & 3) + (digits & 1) > 2
     goes_up = (4 * digits + 4 <= upper) & (nearer_up | (lower > 4 * digits))
@@ -122,16 +107,16 @@ def put_float(out: Bytes, at: int, bits: int) -> int:
 
     digits, k = _shortest(fraction, exponent)
     count = _count_digits(digits)
-    seventeen = U(digits * _TENS[17 - count])
-    nine = seventeen // U(100_000_000)
-    first = nine // U(100_000_000)
-    middle, last = _eight_digits(nine % U(100_000_000)), _eight_digits(seventeen % U(100_000_000))
+    seventeen = u64(digits * _TENS[17 - count])
+    nine = seventeen // u64(100_000_000)
+    first = nine // u64(100_000_000)
+    middle, last = _eight_digits(nine % u64(100_000_000)), _eight_digits(seventeen % u64(100_000_000))
     significant: int = 17 - (i64(leading_zeros(last)) >> 3) if last else 9 - (i64(leading_zeros(middle)) >> 3)
     point = count + k  # digits before the decimal point
     small = -4 < point <= 0
 
     start = at + 1 - point * small + small
-    out[start] = U(48) + first
+    out[start] = u64(48) + first
     store_word(out, start + 1, middle | _ZEROS)
     store_word(out, start + 9, last | _ZEROS)
     if small:
@@ -139,10 +124,10 @@ def put_float(out: Bytes, at: int, bits: int) -> int:
     plain = 0 < point <= 16
     whole_digits = point if plain else 1
     # Move the whole digits one place left, to make room for the point.
-    head, moved = first | middle << U(8) | _ZEROS, ~U(0) >> U(64 - 8 * min(whole_digits, 8))
-    store_word(out, at, head & moved | head << U(8) & ~moved)
+    head, moved = first | middle << u64(8) | _ZEROS, ~u64(0) >> u64(64 - 8 * min(whole_digits, 8))
+    store_word(out, at, head & moved | head << u64(8) & ~moved)
     for place in range(at + 8, at + whole_digits):
-        out[U(place)] = out[U(place + 1)]
+        out[u64(place)] = out[u64(place + 1)]
     out[at + whole_digits] = 46
     at = start + max(significant, whole_digits + 1)
     if plain:

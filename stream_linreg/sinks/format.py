@@ -14,19 +14,18 @@ import numpy as np
 
 from stream_linreg.arrays import PADDING, Bytes, Flags, Indices, Ints, Outcome, Texts
 from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.words import store_word, u64
 from stream_linreg.sinks.digits import (
     MAX_FLOAT_BYTES,
     MAX_INTEGER_BYTES,
-    U,
     put_float,
     put_integer,
-    store_word,
 )
 from stream_linreg.sources.contract import Batch, Places
 
 
 def _word(text: bytes) -> Any:
-    return U(int.from_bytes(text, "little"))
+    return u64(int.from_bytes(text, "little"))
 
 
 _AT, _ID, _ESCAPE, _END = _word(b'{"at":'), _word(b',"id":"'), _word(b"\\u00"), _word(b"}\n")
@@ -43,17 +42,17 @@ _NO_TEXTS = Texts(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.i
 @inline
 def _put_escaped(out: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
     while start < end:
-        byte = data[U(start)]
+        byte = data[u64(start)]
         start += 1
-        c1_control = byte == 0xC2 and start < end and 0x80 <= data[U(start)] < 0xA0
+        c1_control = byte == 0xC2 and start < end and 0x80 <= data[u64(start)] < 0xA0
         if c1_control:
-            byte = data[U(start)]
+            byte = data[u64(start)]
             start += 1
         if c1_control or byte < 32 or byte == 34 or byte == 92 or byte == 127:
-            store_word(out, at, _ESCAPE | U(_HEX[byte >> 4]) << U(32) | U(_HEX[byte & 15]) << U(40))
+            store_word(out, at, _ESCAPE | u64(_HEX[byte >> 4]) << u64(32) | u64(_HEX[byte & 15]) << u64(40))
             at += _ESCAPE_BYTES
         else:
-            out[U(at)] = byte
+            out[u64(at)] = byte
             at += 1
     return at
 
@@ -73,21 +72,21 @@ def _put_predictions(
     """`columns` holds the bits of y_pred, y and maybe low and high. Empty arrays stand for absent ones."""
     at = 0
     for line in range(len(events)):
-        event = U(events[line])
+        event = u64(events[line])
         store_word(out, at, _AT)
         at += 6
         if len(which):
             for place in range(prefixes.starts[which[event]], prefixes.ends[which[event]]):
-                out[U(at)] = prefixes.data[U(place)]
+                out[u64(at)] = prefixes.data[u64(place)]
                 at += 1
         at = put_integer(out, at, numbers[event])
-        out[U(at)] = 34
+        out[u64(at)] = 34
         at += len(which) > 0
         if len(ids.starts) and ids.starts[event] >= 0:
             quoted = len(id_is_number) == 0 or not id_is_number[event]
             store_word(out, at, _ID)
             at = _put_escaped(out, at + 6 + quoted, ids.data, ids.starts[event], ids.ends[event])
-            out[U(at)] = 34
+            out[u64(at)] = 34
             at += quoted
         for column in range(len(columns)):
             store_word(out, at, _KEY_WORDS[column, 0])

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import uint64
 
 from stream_linreg.arrays import Floats
 from stream_linreg.jit import inline, kernel
 from stream_linreg.jit.vector import LANES, Vector, aligned_zeros, load, splat, store
+from stream_linreg.jit.words import u64
 
 # Up to this width a kernel is several times faster than BLAS, whose set-up outweighs so little work.
 _NARROW = 48
@@ -56,13 +56,13 @@ def _add_lower_products(block: Floats, width: int, sums: Floats) -> None:
         for j in range(0, width, 4):
             for start in range(0, j + 4, LANES):
                 a = b = c = d = splat(0.0)
-                for i in range(uint64(first), uint64(min(first + _TILE_ROWS, len(block)))):
-                    line, at = block[i], uint64(j)
-                    vector = load(line[uint64(start) :])
+                for i in range(u64(first), u64(min(first + _TILE_ROWS, len(block)))):
+                    line, at = block[i], u64(j)
+                    vector = load(line[u64(start) :])
                     a += vector * line[at]
-                    b += vector * line[at + uint64(1)]
-                    c += vector * line[at + uint64(2)]
-                    d += vector * line[at + uint64(3)]
+                    b += vector * line[at + u64(1)]
+                    c += vector * line[at + u64(2)]
+                    d += vector * line[at + u64(3)]
                 _add(sums, j, start, a)
                 _add(sums, j + 1, start, b)
                 _add(sums, j + 2, start, c)

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_linreg.arrays import PADDING, Bytes, Floats, Ints, Texts
-from stream_linreg.jit import kernel
-from stream_linreg.sinks.digits import MAX_FLOAT_BYTES, U, put_float, store_word
+from stream_linreg.jit import Kernel
+from stream_linreg.jit.words import store_word, u64
+from stream_linreg.sinks.digits import MAX_FLOAT_BYTES, put_float
 from stream_linreg.sinks.format import lines_ending_at
 
 LEVELS = 4096
@@ -77,18 +78,18 @@ def _put_events(
         for j in range(len(literals)):
             for word in literals[j]:
                 store_word(out, at, word)
-                at += int(np.int64(word >> U(56)))
+                at += int(np.int64(word >> u64(56)))
             if j < picks.shape[1]:
                 word = words[picks[event, j]]
                 store_word(out, at, word)
-                at += int(np.int64(word >> U(56)))
+                at += int(np.int64(word >> u64(56)))
         at = put_float(out, at, y_bits[event])
-        store_word(out, at, U(ending))
+        store_word(out, at, u64(ending))
         at += ending >> 56
         ends[event] = at - 1
 
 
-_put_events = kernel(_put_events, callee_folders=("sinks",))
+_write_events = Kernel(_put_events, callee_folders=("sinks",))
 
 
 class SyntheticStream:
@@ -154,7 +155,7 @@ class SyntheticStream:
         picks += self._first_level
         out, ends = np.empty(size * self._line_bytes + PADDING, np.uint8), np.empty(size, np.int64)
         y = self._targets(self._values.take(picks, mode="wrap"))
-        _put_events(out, ends, picks, self._words, self._literals, y.view(np.int64), self._ending)
+        _write_events(out, ends, picks, self._words, self._literals, y.view(np.int64), self._ending)
         return lines_ending_at(out, ends)
 
     def _targets(self, x: Floats) -> Floats:

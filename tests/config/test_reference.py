@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import pytest
-import typer
 
 from stream_linreg.cli import COMMANDS, build_app
 from stream_linreg.config.fields import all_groups, settings_of
@@ -39,7 +38,7 @@ def test_settings_that_cannot_change_on_resume_are_marked():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_and_flag_is_mentioned(name):
-    command = typer.main.get_command(build_app((name,))).commands[name]
+    command = build_app((name,)).commands[name]
     flags = {flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
     assert f"`stream-linreg {name}" in REFERENCE
     assert flags <= set(re.findall(r"--[a-z0-9-]+", REFERENCE))

@@ -52,9 +52,10 @@ def test_nothing_is_read_or_written_out_of_bounds(fuzzer):
 
 def test_bounds_checks_cover_vector_loads():
     program = """
-import numba, numpy as np
+import numpy as np
+from stream_linreg.jit import kernel
 from stream_linreg.jit.words import equal_mask
-load = numba.njit(lambda data, position: equal_mask(data, position, 0))
+load = kernel(lambda data, position: equal_mask(data, position, 0))
 print(load(np.zeros(40, np.uint8), 8))
 load(np.zeros(40, np.uint8), 9)
 """

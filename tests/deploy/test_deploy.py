@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 import yaml
 
 from stream_linreg.cli import build_app
@@ -42,7 +41,7 @@ def check(tool, *arguments, input=None, env=None):
 
 
 def parsed(name, *arguments):
-    command = typer.main.get_command(build_app((name,))).commands[name]
+    command = build_app((name,)).commands[name]
     return command.make_context(name, list(arguments)).params
 
 
@@ -51,7 +50,9 @@ def accepted(arguments, environment=()):
     assert arguments[0] == "run"
     values = parsed(*arguments)
     flags = {
-        key[4:]: value for key, value in values.items() if key[:4] == "set_" and value not in (None, (), [])
+        key[4:]: list(value) if isinstance(value, tuple) else value
+        for key, value in values.items()
+        if key[:4] == "set_" and value not in (None, ())
     }
     groups = [group for group in all_groups() if group.__name__ != "FitSettings"]
     settings = {key: setting for group in groups for key, setting in settings_of(group).items()}

@@ -19,7 +19,7 @@ def state(tmp_path_factory):
 def test_help_loads_no_heavy_library(command):
     done = cli(*command, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "Usage" in done.stdout and "typer" in imported
+    assert "Usage" in done.stdout and "click" in imported
     assert not imported & {"numba", "numpy", "scipy", "river", "kafka"}
 
 

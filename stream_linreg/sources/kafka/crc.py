@@ -1,15 +1,15 @@
 """CRC-32C inside a kernel, since a library call for each one-record batch costs more than all the rest."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic
 
 from stream_linreg.arrays import Bytes
-from stream_linreg.jit import inline
+from stream_linreg.jit import inline, operation
+from stream_linreg.jit.cache import cpu_features
+
+if TYPE_CHECKING:
+    from stream_linreg.jit.emit import Call
 
 
 def _tables() -> Any:
@@ -24,17 +24,12 @@ def _tables() -> Any:
 
 
 _TABLES = _tables()
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _add_by_instruction(_typing: Any, _crc: Any, _word: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * 2)
-        name = "llvm.x86.sse42.crc32.64.64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
-
-    return types.int64(types.int64, types.int64), generate
+@operation("int64")
+def _add_by_instruction(call: "Call") -> Any:
+    crc, word = call.integer(0), call.integer(1)
+    return call.function("llvm.x86.sse42.crc32.64.64", crc.type, crc, word)
 
 
 @inline
@@ -46,7 +41,7 @@ def _add_by_table(crc: int, word: int) -> int:
     return crc
 
 
-_add_word = _add_by_instruction if "+sse4.2" in _FEATURES else _add_by_table
+_add_word = _add_by_instruction if "+sse4.2" in cpu_features() else _add_by_table
 
 
 @inline

@@ -1,35 +1,11 @@
 """Where the events in a record's value end. A value is one event, or several lines of them."""
 
-from typing import Any
-
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
 from stream_linreg.arrays import Bytes
 from stream_linreg.jit import inline
+from stream_linreg.jit.words import find_byte
 
 TAB, NEWLINE, RETURN, SPACE, QUOTE, BACKSLASH, COMMA, SEMICOLON, BAR = b'\t\n\r "\\,;|'
 OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET, CLOSE_BRACKET = b"{}[]"
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _find_newline(_typing: Any, data: Any, _start: Any, _end: Any) -> Any:
-    """The first newline in `data[start:end]`, else `end`, by the C library's memchr."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, start, end = arguments
-        base = context.make_array(signature.args[0])(context, builder, array).data
-        kind = ir.FunctionType(base.type, [base.type, ir.IntType(32), start.type])
-        memchr = cgutils.get_or_insert_function(builder.module, kind, "memchr")
-        found = builder.call(
-            memchr, [builder.gep(base, [start]), ir.IntType(32)(NEWLINE), builder.sub(end, start)]
-        )
-        index = builder.sub(builder.ptrtoint(found, end.type), builder.ptrtoint(base, end.type))
-        return builder.select(cgutils.is_null(builder, found), end, index)
-
-    return types.int64(data, types.int64, types.int64), generate
 
 
 @inline
@@ -42,7 +18,7 @@ def is_blank(data: Bytes, start: int, end: int) -> bool:
 @inline
 def is_one_event(data: Bytes, start: int, end: int, csv: bool) -> bool:
     """Whether the value is one line, one JSON value over several lines, or no text at all."""
-    first_end = _find_newline(data, start, end)
+    first_end = find_byte(data, start, end, NEWLINE)
     if first_end == end:
         return True
     if not csv and _is_one_json_value(data, start, end):
@@ -85,7 +61,7 @@ def _is_one_json_value(data: Bytes, start: int, end: int) -> bool:
 def line_end(data: Bytes, start: int, end: int, csv: bool) -> int:
     """The newline that ends the line at `start`, else `end`. In CSV, a quoted cell may hold newlines."""
     if not csv:
-        return int(_find_newline(data, start, end))
+        return int(find_byte(data, start, end, NEWLINE))
     quoted = False
     for at in range(start, end):
         if data[at] == QUOTE:
