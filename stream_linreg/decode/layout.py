@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from stream_linreg import limits
 from stream_linreg.arrays import PADDING, Bytes, Indices, Ints
+from stream_linreg.decode.ahead import AHEAD
 from stream_linreg.jit import inline
-from stream_linreg.jit.words import SPAN, equal_mask, trailing_zeros, u64, word_at
+from stream_linreg.jit.vector import aligned_zeros
+from stream_linreg.jit.words import SPAN, Word, equal_mask, trailing_zeros, u64, word_at
 
 # What a value is for. In the tables a feature is its name's index instead.
 FEATURE, TARGET, ID, SKIP, END = 0, -1, -2, -3, -4
@@ -46,6 +48,7 @@ NODE = np.dtype(
             "before",  # contexts
             "after",
             "chain",  # the next step in its bucket
+            "run",  # how many steps from this one on are plain features that may follow one another
         )
     ]
     # For a feature with a short literal and no side effect, the bits of a mask that lie past the literal.
@@ -70,6 +73,7 @@ class Tables(NamedTuple):
     buckets: Indices
     opened: Indices
     stamps: Ints  # by claim, the last event that made it; entry 0 counts events
+    ahead: NDArray[Any]  # one AHEAD
 
 
 @inline
@@ -80,7 +84,7 @@ def key_size(data: Bytes, position: int) -> int:
 
 
 @inline
-def bucket_at(data: Bytes, position: int, size: int, context: int) -> np.uint64:
+def bucket_at(data: Bytes, position: int, size: int, context: int) -> Word:
     code = u64(context) * u64(MIXER)
     while size > 0:
         word = word_at(data, position) << u64(64 - 8 * size if size < 8 else 0)
@@ -114,6 +118,7 @@ class Layouts:
             np.zeros(1 << BUCKET_BITS, np.int32),
             np.zeros(MAX_STEPS, np.int32),
             np.zeros(2 * MAX_STEPS, np.int64),
+            aligned_zeros(1, AHEAD),
         )
         self.tables.nodes["size"][0] = np.iinfo(np.int32).max
         self.tables.nodes["unchecked"][0] = NEVER
@@ -148,7 +153,14 @@ class Layouts:
         for step in steps:
             if (step.before, step.literal) not in self._steps and not self._refused:
                 self._add(step)
+        self._count_runs(known + 1, len(self._steps) + 1)
         return len(self._steps) > known
+
+    def _count_runs(self, first: int, end: int) -> None:
+        nodes, run, context = self.tables.nodes, 0, -1
+        for node in nodes[first:end][::-1]:
+            run = 0 if node["unchecked"] == NEVER else run + 1 if node["after"] == context else 1
+            node["run"], context = run, node["before"]
 
     def _add(self, step: Step) -> None:
         node, text = len(self._steps) + 1, self._literal_bytes
@@ -176,5 +188,18 @@ class Layouts:
         size, chain = len(step.literal), tables.buckets[bucket]
         simple = step.role == FEATURE and size <= SPAN and not (opened or step.drops)
         unchecked = ALL_SAME >> size << size if simple else NEVER
-        tables.nodes[node] = (text, size, role, 0, claim, opened, step.drops, before, after, chain, unchecked)
+        tables.nodes[node] = (
+            text,
+            size,
+            role,
+            0,
+            claim,
+            opened,
+            step.drops,
+            before,
+            after,
+            chain,
+            0,
+            unchecked,
+        )
         tables.buckets[bucket] = node

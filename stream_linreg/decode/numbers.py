@@ -9,6 +9,7 @@ import numpy as np
 from stream_linreg.arrays import Bytes
 from stream_linreg.jit import inline
 from stream_linreg.jit.words import (
+    Word,
     byte_at,
     equal_mask,
     float_from_bits,
@@ -45,7 +46,7 @@ WHOLE_TENS = np.array([10**i for i in range(9)], np.uint64)
 
 
 @inline
-def _digits_value(word: np.uint64, count: int) -> np.uint64:
+def digits_value(word: Word, count: int) -> Word:
     """The number that the first `count` bytes of a word spell, for one to eight digits."""
     word = (word << u64(64 - 8 * count)) & u64(0x0F0F0F0F0F0F0F0F)
     word = ((word * u64(10 << 8 | 1)) >> u64(8)) & u64(0x00FF00FF00FF00FF)
@@ -54,7 +55,7 @@ def _digits_value(word: np.uint64, count: int) -> np.uint64:
 
 
 @inline
-def _eisel_lemire(mantissa: np.uint64, exponent: int) -> np.uint64:
+def _eisel_lemire(mantissa: Word, exponent: int) -> Word:
     """The bits of mantissa × 10^exponent, or 0 if it is subnormal, infinite or too near a tie."""
     shift = leading_zeros(mantissa)
     mantissa <<= shift
@@ -73,7 +74,7 @@ def _eisel_lemire(mantissa: np.uint64, exponent: int) -> np.uint64:
     power = ((217706 * exponent) >> 16) + 1086 + i64(top) - i64(shift)  # 217706 / 2^16 ≈ log₂ 10
     if (power < 1) | (power > 2045):
         return u64(0)
-    bits: np.uint64 = (u64(power - 1) << u64(52)) + rounded  # the hidden bit, or its carry, adds to the power
+    bits: Word = (u64(power - 1) << u64(52)) + rounded  # the hidden bit, or its carry, adds to the power
     return bits
 
 
@@ -88,16 +89,16 @@ def _digit_run(data: Bytes, position: int, end: int) -> int:
 
 
 @inline
-def _append_digits(data: Bytes, position: int, count: int, mantissa: np.uint64) -> np.uint64:
+def _append_digits(data: Bytes, position: int, count: int, mantissa: Word) -> Word:
     while count > 0:
         step = count if count < 8 else 8
-        mantissa = mantissa * WHOLE_TENS[u64(step)] + _digits_value(word_at(data, position), step)
+        mantissa = mantissa * WHOLE_TENS[u64(step)] + digits_value(word_at(data, position), step)
         position, count = position + step, count - step
     return mantissa
 
 
 @inline
-def _scaled(mantissa: np.uint64, digits: int, exponent: int, truncated: bool) -> float:
+def _scaled(mantissa: Word, digits: int, exponent: int, truncated: bool) -> float:
     """mantissa × 10^exponent, or −1 if only exact arithmetic can round it."""
     if mantissa == u64(0):
         return 0.0
@@ -113,10 +114,10 @@ def _scaled(mantissa: np.uint64, digits: int, exponent: int, truncated: bool) ->
 
 
 @inline
-def _digits_around(data: Bytes, position: int, before_point: int) -> np.uint64:
+def _digits_around(data: Bytes, position: int, before_point: int) -> Word:
     """Eight digits, closed up over the point that follows `before_point` of them (0 to 8)."""
     after_point = ALL_BITS << u64(4 * before_point) << u64(4 * before_point)
-    word: np.uint64 = (word_at(data, position) & ~after_point) | (word_at(data, position + 1) & after_point)
+    word: Word = (word_at(data, position) & ~after_point) | (word_at(data, position + 1) & after_point)
     return word
 
 
@@ -126,14 +127,14 @@ def _within_word(count: int) -> int:
 
 
 @inline
-def _long_mantissa(data: Bytes, first: int, whole: int, count: int) -> np.uint64:
+def _long_mantissa(data: Bytes, first: int, whole: int, count: int) -> Word:
     """Up to 19 digits, of which `whole` stand before a point."""
     mantissa = u64(0)
     for done in (0, 8, 16):
         step = _within_word(count - done)
         word = _digits_around(data, first + done, _within_word(whole - done))
         word = word << u64(32 - 4 * step) << u64(32 - 4 * step)
-        mantissa = mantissa * WHOLE_TENS[u64(step)] + _digits_value(word, 8)
+        mantissa = mantissa * WHOLE_TENS[u64(step)] + digits_value(word, 8)
     return mantissa
 
 
@@ -147,7 +148,7 @@ def _short_exponent(data: Bytes, start: int, size: int, others: int) -> tuple[in
     count = trailing_zeros(others >> digits)
     if (count == 0) | (count > 3):
         return size, 0
-    exponent = i64(_digits_value(word_at(data, start + digits), count))
+    exponent = i64(digits_value(word_at(data, start + digits), count))
     return digits + count, -exponent if sign == MINUS else exponent
 
 
@@ -171,7 +172,7 @@ def plain_decimal(data: Bytes, start: int, point: int) -> tuple[int, float]:
     if not likely((byte_at(data, first) ^ ZERO) + i64(whole == 1) != 0):  # a leading zero
         return 0, 0.0
     if likely(count <= 8 and byte_at(data, start + size) | 32 != LETTER_E):
-        mantissa = i64(_digits_value(_digits_around(data, first, whole), count))
+        mantissa = i64(digits_value(_digits_around(data, first, whole), count))
         return size, mantissa / SIGNED_TENS[u64(2 * (count - whole) + negative)]
     if count > KEPT_DIGITS:
         return 0, 0.0
@@ -206,7 +207,7 @@ def any_number(data: Bytes, start: int, end: int, point: int, strict: bool) -> t
             return NOT_NUMBER, 0.0
         if end - digits > 8:
             return TOO_HARD, 0.0
-        exponent = i64(_digits_value(word_at(data, digits), end - digits))
+        exponent = i64(digits_value(word_at(data, digits), end - digits))
         exponent = -exponent if exponent_sign == MINUS else exponent
     exponent -= places
     if whole + places > KEPT_DIGITS:  # leading zeros must not use up the digits that are kept

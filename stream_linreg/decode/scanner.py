@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints
+from stream_linreg.decode.ahead import forget, look_ahead
 from stream_linreg.decode.framing import CR, LF, NO_QUOTING, QUOTE, line_end
-from stream_linreg.decode.layout import ALL_SAME, END, ID, TARGET, Tables, bucket_at, key_size
+from stream_linreg.decode.layout import ALL_SAME, END, ID, NEVER, TARGET, Tables, bucket_at, key_size
 from stream_linreg.decode.numbers import plain_decimal
 from stream_linreg.decode.slots import ABSENT, NUMBER, TEXT, UNSURE, Syntax, read_slot
 from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.vector import Record
 from stream_linreg.jit.words import (
+    Word,
     byte_at,
     float_from_bits,
     i64,
@@ -66,24 +69,92 @@ def _scan_numbers(
 
     `_scan_event` could read these too, but most of the time goes here, and a small loop stays in registers.
     """
-    stamps, rules = tables.stamps, syntax.rules[0]
-    stamp, point = stamps[0], i64(rules.bare_point)
-    index = i64(tables.nodes[u64(last)].successor)
+    nodes, ahead = tables.nodes, tables.ahead[0]
+    stamp, k = tables.stamps[0], u64(ahead.next)
     while True:
-        node = tables.nodes[u64(index)]
-        if not likely((same_mask(data, position, tables.literals, node.text) | node.unchecked) == ALL_SAME):
+        previous = nodes[u64(last)]
+        index = i64(previous.successor)
+        node = nodes[u64(index)]
+        if _is_plain_step(data, position, tables, node):
+            if ahead.starts[k] == position + node.size:
+                taken = _take_run(
+                    data, position, tables, index, k, out.keys[u64(cell) :], out.values[u64(cell) :]
+                )
+                if not taken:
+                    break
+                last, cell, k = index + taken - 1, cell + taken, k + u64(taken)
+                position = ahead.ends[k - u64(1)]
+                continue
+        elif node.unchecked == NEVER:
             break
-        size, value = plain_decimal(data, position + node.size, point)
-        after = position + node.size + size
-        if not likely(size > 0 and after <= limit and _ends_number(data, after, syntax)):
-            break
-        if node.claim:
-            if not likely(stamps[u64(node.claim)] != stamp):
+        else:
+            index = i64(tables.buckets[bucket_at(data, position, key_size(data, position), previous.after)])
+            node = nodes[u64(index)]
+            if not (_is_plain_step(data, position, tables, node) & (node.before == previous.after)):
                 break
-            stamps[u64(node.claim)] = stamp
+            previous.successor = index
+        after, value, k = _number_at(data, position + node.size, limit, ahead, k, syntax)
+        if not (after and _claim(tables, node, stamp)):
+            break
         out.keys[u64(cell)], out.values[u64(cell)] = node.role, value
-        position, last, index, cell = after, index, i64(node.successor), cell + 1
+        position, last, cell = after, index, cell + 1
+    ahead.next = k
     return position, last, cell
+
+
+@inline
+def _take_run(
+    data: Bytes, position: int, tables: Tables, step: int, k: Word, keys: Indices, values: Floats
+) -> int:
+    """Match steps that are stored in a row to numbers found ahead, so that none waits for the one before."""
+    ahead, stamp, taken = tables.ahead[0], tables.stamps[0], u64(0)
+    most = u64(tables.nodes[u64(step)].run)
+    while True:
+        node = tables.nodes[u64(step) + taken]
+        if not likely(ahead.starts[k + taken] == position + node.size):
+            break
+        if not likely(_is_plain_step(data, position, tables, node)):
+            break
+        if not likely(_claim(tables, node, stamp)):
+            break
+        keys[taken], values[taken], position = node.role, ahead.values[k + taken], ahead.ends[k + taken]
+        taken += u64(1)
+        if not likely(taken < most):
+            break
+    return i64(taken)
+
+
+@inline
+def _claim(tables: Tables, node: Record, stamp: int) -> bool:
+    """False if the event has had this field already."""
+    if node.claim:
+        if not likely(tables.stamps[u64(node.claim)] != stamp):
+            return False
+        tables.stamps[u64(node.claim)] = stamp
+    return True
+
+
+@inline
+def _is_plain_step(data: Bytes, position: int, tables: Tables, node: Record) -> bool:
+    return bool((same_mask(data, position, tables.literals, node.text) | node.unchecked) == ALL_SAME)
+
+
+@inline
+def _number_at(
+    data: Bytes, start: int, limit: int, ahead: Record, k: Word, syntax: Syntax
+) -> tuple[int, float, Word]:
+    """The end and value of a plain number, or 0; and which of those found ahead should come next."""
+    if not likely(ahead.starts[k] == start):
+        if ahead.covered <= start < limit:
+            look_ahead(data, start, limit, syntax.rules[0], ahead)
+            k = u64(0)
+        while ahead.ends[k] <= start:
+            k += u64(1)
+        if ahead.starts[k] != start:
+            size, value = plain_decimal(data, start, i64(syntax.rules[0].bare_point))
+            whole = size > 0 and start + size <= limit and _ends_number(data, start + size, syntax)
+            return start + size if whole else 0, value, k
+    return ahead.ends[k], ahead.values[k], k + u64(1)
 
 
 @inline
@@ -105,7 +176,6 @@ def _scan_event(
     """Fill in one event and give where it ends, or −1 if it needs the library."""
     nodes, stamps, rules = tables.nodes, tables.stamps, syntax.rules[0]
     stamp = stamps[0] = stamps[0] + 1
-    point = i64(rules.bare_point)
     first_cell = cell = out.starts[u64(event)]
     spilled = out.progress[SPILLED]
     fields = absent = targets = 0
@@ -123,17 +193,15 @@ def _scan_event(
             same_bytes(data, position, tables.literals, node.text, node.size)
         ):
             if likely(node.role != END):
-                quoted = i64(byte_at(data, start) == QUOTE)
-                size, value = plain_decimal(data, start + quoted, i64(rules.point) if quoted else point)
-                kind, after = NUMBER, start + size + 2 * quoted
-                closed = byte_at(data, start + size + 1) == QUOTE or not quoted
-                if not (
-                    (size > 0)
-                    & (after <= limit)
-                    & (node.role != ID)
-                    & closed
-                    & _ends_number(data, after, syntax)
-                ):
+                kind, after, ahead = NUMBER, 0, tables.ahead[0]
+                if node.role != ID and byte_at(data, start) != QUOTE:
+                    after, value, ahead.next = _number_at(data, start, limit, ahead, u64(ahead.next), syntax)
+                elif node.role != ID:
+                    size, value = plain_decimal(data, start + 1, i64(rules.point))
+                    after = start + size + 2
+                    closed = (size > 0) & (after <= limit) & (byte_at(data, after - 1) == QUOTE)
+                    after = after if closed & _ends_number(data, after, syntax) else 0
+                if not after:
                     kind, after, value, text_start, text_end = read_slot(
                         data, start, limit, syntax, node.role == ID, out.spill, spilled
                     )
@@ -163,10 +231,8 @@ def _scan_event(
                     return -1
                 stamps[u64(tables.opened[u64(entry)])] = stamp
                 entry += 1
-        if node.claim:
-            if not likely(stamps[u64(node.claim)] != stamp):
-                return -1
-            stamps[u64(node.claim)] = stamp
+        if not _claim(tables, node, stamp):
+            return -1
 
         if likely((kind == NUMBER) & (node.role >= 0)):
             out.keys[u64(cell)], out.values[u64(cell)] = node.role, value
@@ -216,10 +282,12 @@ def scan(
     newline = i64(rules.newline) if lines else -1
     delimiter = NO_QUOTING if rules.json else i64(rules.stops[0])
     position, event, missed = out.progress[POSITION], out.progress[EVENTS], 0
+    forget(tables.ahead[0])
     while (position if lines else event) < end and missed < patience:
         limit = end
         if not lines:
             position, limit = out.record_starts[u64(event)], out.record_ends[u64(event)]
+            forget(tables.ahead[0])
             while limit > position >= 0 and _is_line_break(byte_at(data, limit - 1)):
                 limit -= 1
         elif _at_end(data, position, end, newline):

@@ -25,6 +25,7 @@ RULES = np.dtype(
         ("stops", np.uint8, 3),  # what ends a bare value, beside control characters
         ("bare_point", np.uint8),
         ("point", np.uint8),
+        ("usual_ends", np.uint8, 3),  # the first few bytes that end a number
         ("ends_number", np.uint8, 256),
         ("word_sizes", np.int64, 256),  # by first byte, a bit for the size (modulo 64) of each word
     ],
@@ -66,7 +67,16 @@ def _syntax(spelling: Spelling, dialect: Dialect, stops: bytes, ends: bytes, uns
     is_json = dialect.format != "csv"
     point = ord(spelling.decimal)
     rules = np.zeros(1, RULES)
-    rules[0] = (is_json, ord(dialect.newline), list(stops), DOT if is_json else point, point, False, 0)
+    rules[0] = (
+        is_json,
+        ord(dialect.newline),
+        list(stops),
+        DOT if is_json else point,
+        point,
+        list(ends[:3]),
+        False,
+        0,
+    )
     if not is_json and point in stops:
         rules["bare_point"] = ZERO  # a bare cell has no decimal mark, and a digit stands for none
     rules["ends_number"][0, list(ends)] = True

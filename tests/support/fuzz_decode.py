@@ -144,6 +144,13 @@ def number_text(rng):
     return f"{sign}{rng.uniform(0, 10 ** rng.randrange(5)):.{rng.randrange(7)}f}"
 
 
+def short_text(rng):
+    """Every length up to just past what is converted ahead, with the point in every place."""
+    digits = str(rng.randrange(10 ** rng.randrange(1, 18)))
+    whole = rng.randrange(len(digits) + 1)
+    return rng.choice(["", "-"]) + f"{digits[:whole] or 0}.{digits[whole:]}".removesuffix(".")
+
+
 def _text(rng):
     if rng.random() < 0.3:
         return "".join(rng.choices(["1", "0", "25", "234", *"..,,--+ ()$%e'−５"], k=rng.randrange(1, 7)))
@@ -252,9 +259,9 @@ def check_scanner(seed):
 
 
 def check_numbers(seed):
-    """Compare 2,000 numbers with `float`. Gives how many the scanner converted."""
+    """Compare 2,000 numbers with `float`, and some spoiled ones with the library. Counts the scanned."""
     rng = random.Random(seed)
-    texts = [number_text(rng) for _ in range(2000)]
+    texts = [(short_text if seed % 2 else number_text)(rng) for _ in range(2000)]
     form, dialect = rng.choice([("{}", Dialect("csv", ("a",))), ('{{"a":{}}}', Dialect("jsonl"))])
     decoder = Decoder(ModelSettings(), dialect)
     content = "\n".join(map(form.format, texts)).encode()
@@ -262,7 +269,20 @@ def check_numbers(seed):
         texts, decoder.decode_lines(padded(content), len(content)).values.tolist(), strict=True
     ):
         assert value.hex() == float(text).hex(), (seed, text)
-    return len(texts) - decoder.library_reads
+    scanned = len(texts) - decoder.library_reads
+
+    spoiled = [
+        text[:at] + rng.choice("..--00+e:/") + text[at:]
+        for text in texts[:300]
+        for at in [rng.randrange(len(text) + 1)]
+    ]
+    content = "\n".join(map(form.format, rng.sample(spoiled + texts[:300], 600))).encode()
+    ours, theirs = (
+        events_of(each.decode_lines(padded(content), len(content)))
+        for each in (decoder, LibraryDecoder(ModelSettings(), dialect))
+    )
+    assert ours == theirs, seed
+    return scanned
 
 
 if __name__ == "__main__":
