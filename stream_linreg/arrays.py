@@ -51,6 +51,7 @@ class Block:
     originals: Texts | None = None  # each event's bytes, for the rejects file
     from_header: bool = False  # names came from a CSV header, where their case carries no meaning
     target_seen: bool = True  # false only if no event here has the target field, not even as null
+    bound: float = np.inf  # no cell's magnitude is over this
 
     def __len__(self) -> int:
         return len(self.y)

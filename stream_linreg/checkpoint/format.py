@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 import xxhash
 from numpy.lib import format as npy
 from numpy.typing import NDArray
@@ -112,12 +113,15 @@ def decode_summary(read: Read) -> Summary:
 def _pack(header: msgspec.Struct, arrays: Arrays) -> bytes:
     # The standard library's JSON, since a file's name need not be valid Unicode.
     text = json.dumps(msgspec.structs.asdict(header), default=msgspec.to_builtins).encode()
-    buffer = io.BytesIO()
-    buffer.write(_PREAMBLE.pack(_MAGIC, VERSION, len(text)) + text)
-    for array in arrays.values():
-        npy.write_array(buffer, array, allow_pickle=False)
-    buffer.write(xxhash.xxh3_128_digest(buffer.getbuffer()))
-    return buffer.getvalue()
+    pieces: list[Any] = [_PREAMBLE.pack(_MAGIC, VERSION, len(text)), text]
+    for array in arrays.values():  # as `npy.write_array` would, but copied only once
+        array, description = np.require(array, requirements="C"), io.BytesIO()
+        npy.write_array_header_1_0(description, npy.header_data_from_array_1_0(array))
+        pieces += description.getvalue(), array.reshape(-1).view(np.uint8)
+    checksum = xxhash.xxh3_128()
+    for piece in pieces:
+        checksum.update(piece)
+    return b"".join([*pieces, checksum.digest()])
 
 
 def _open(name: str, blob: bytes, header_type: type[H]) -> tuple[H, io.BytesIO]:

@@ -1,14 +1,15 @@
-"""The loop: batches through the engine to the sinks, with timers between batches. One thread does it all."""
+"""The loop: batches through the engine to the sinks, with timers between batches."""
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from stream_linreg.arrays import Ints, Outcome
+from stream_linreg.arrays import Outcome
 from stream_linreg.checkpoint.store import Store
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.config.run import RunSettings
@@ -18,6 +19,7 @@ from stream_linreg.daemon.usable import UsableInput
 from stream_linreg.engine import Engine
 from stream_linreg.engine.predictor import Predictor
 from stream_linreg.errors import StreamLinregError
+from stream_linreg.overlap import overlapped
 from stream_linreg.sinks.contract import Sink
 from stream_linreg.sinks.reports import Report, Reporter
 from stream_linreg.sources.contract import Batch, Position, Source
@@ -31,6 +33,9 @@ REFIT_SECONDS = 60.0
 
 # The longest wait for events, and so for a signal to be noticed.
 POLL_SECONDS = 0.2
+
+# A batch of fewer values is learned sooner than a thread could take it over.
+OVERLAP_CELLS = 16_384
 
 
 @dataclass
@@ -140,35 +145,60 @@ class Daemon:
         return id(self.job.engine), self.job.engine.events, self.job.engine.refits.latest_at
 
     def _poll(self) -> Batch | None:
-        next_timer = min(timer.due for timer in self._timers) - time.monotonic()
         try:
-            return self.job.source.poll(min(max(next_timer, 0.001), POLL_SECONDS))
-        except (StreamLinregError, OSError):
-            if self.changed:  # all before the fault was learned and written out, so it stands
-                self._save_last()
-            raise
+            return self.job.source.poll(max(self._time_free(), 0.001))
+        except (StreamLinregError, OSError) as error:
+            self._fail_on_input(error)
+
+    def _time_free(self) -> float:
+        return min(min(timer.due for timer in self._timers) - time.monotonic(), POLL_SECONDS)
+
+    def _fail_on_input(self, error: Exception) -> NoReturn:
+        if self.changed:  # all before the fault was learned and written out, so it stands
+            self._save_last()
+        raise error
 
     def _process(self, batch: Batch) -> None:
+        """A large batch brings those that are ready behind it, each prepared while the last is learned."""
+        if len(batch.block.values) < OVERLAP_CELLS:
+            self._deliver(*self._prepare(batch)())
+        else:
+            faults: list[Exception] = []
+            with closing(overlapped(map(self._prepare, self._with_followers(batch, faults)))) as results:
+                for result in results:
+                    self._deliver(*result)
+            if faults:
+                self._fail_on_input(faults[0])
+        self._say_notices()
+
+    def _with_followers(self, batch: Batch | None, faults: list[Exception]) -> Iterator[Batch]:
+        until = time.monotonic() + self._time_free()
+        while batch is not None:
+            yield batch
+            try:
+                batch = None if self._stop.requested or time.monotonic() >= until else self.job.source.poll(0)
+            except (StreamLinregError, OSError) as error:
+                faults.append(error)
+                return
+
+    def _prepare(self, batch: Batch) -> Callable[[], tuple[Batch, Outcome]]:
         job, times = self.job, batch.times
         if job.model.id == KEY_AS_ID:
             batch.block.ids, batch.block.id_is_number = batch.keys, np.zeros(len(batch.block), np.bool_)
         if job.model.id and times is None:
             times = np.full(len(batch.block), time.time_ns() // 1_000_000)
-        outcome = self._predict_and_learn(batch, times)
+        serve = job.run.own_serve or "sgd"
+        finish = job.engine.prepare(batch.block, serve, times, batch.labels, learn=not job.run.freeze)
+        return lambda: (batch, finish())
+
+    def _deliver(self, batch: Batch, outcome: Outcome) -> None:
         self.changed = True
-        for sink in job.sinks.values():
+        for sink in self.job.sinks.values():
             try:
                 sink.write(batch, outcome)
             except BrokenPipeError:
                 self._stop_quietly()
         self._usable.observe(batch, outcome)
-        self._say_notices()
-
-    def _predict_and_learn(self, batch: Batch, times: Ints | None) -> Outcome:
-        run = self.job.run
-        return self.job.engine.process(
-            batch.block, serve=run.own_serve or "sgd", times=times, labels=batch.labels, learn=not run.freeze
-        )
 
     def _fire_timers(self) -> None:
         for timer in self._timers:

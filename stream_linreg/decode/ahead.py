@@ -34,6 +34,7 @@ from stream_linreg.jit.words import (
 
 STRETCH = 4096  # bytes
 TAIL = 16  # bytes read before each end: a number of up to 15, and the byte before it
+BOUND = 1e15  # of the magnitude of such a number
 _ROOM = STRETCH // 2 + 128
 _SAMPLE, _RESPITE = 32, 16 * STRETCH
 _BEYOND = 1 << 62

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from stream_linreg.arrays import PADDING, Block, Bytes, Flags, Texts
+from stream_linreg.decode.ahead import BOUND
 from stream_linreg.decode.buffers import BufferPool
 from stream_linreg.decode.events import Event
 from stream_linreg.decode.layout import Layouts
-from stream_linreg.decode.scanner import EVENTS, SPILLED, TARGETS, Output
+from stream_linreg.decode.scanner import EVENTS, OVER_BOUND, SPILLED, TARGETS, Output
 
 MAX_PATIENCE = 1024
 # Of the arrays of an Output, widest first so that all are aligned.
@@ -21,7 +22,20 @@ def allocate(pool: BufferPool, size: int, events: int, with_ids: bool) -> Output
     size, events = 1 << size.bit_length(), 1 << events.bit_length()
     cells, ids = size // 2 + events, events * with_ids
     misses = min(events, MAX_PATIENCE)
-    lengths = (4, events, events, events, events, ids, ids, misses, cells, cells, ids, size + PADDING)
+    lengths = (
+        OVER_BOUND + 1,
+        events,
+        events,
+        events,
+        events,
+        ids,
+        ids,
+        misses,
+        cells,
+        cells,
+        ids,
+        size + PADDING,
+    )
     sizes = [length * kind.itemsize for length, kind in zip(lengths, _TYPES, strict=True)]
     arena = pool.take(sum(sizes))
     arrays, offset = [], 0
@@ -122,6 +136,7 @@ class Assembly:
             Texts(self.data, out.record_starts[:count], out.record_ends[:count]),
             from_header,
             target_seen or bool(out.progress[TARGETS]),
+            np.inf if self._owners or out.progress[OVER_BOUND] else BOUND,
         )
         if not self.blanks:
             return block

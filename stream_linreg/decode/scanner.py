@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints
-from stream_linreg.decode.ahead import forget, look_ahead
+from stream_linreg.decode.ahead import BOUND, forget, look_ahead
 from stream_linreg.decode.framing import CR, LF, NO_QUOTING, QUOTE, line_end
 from stream_linreg.decode.layout import ALL_SAME, END, ID, NEVER, TARGET, Tables, bucket_at, key_size
 from stream_linreg.decode.numbers import plain_decimal
@@ -26,7 +26,7 @@ from stream_linreg.jit.words import (
 from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
 
 # Entries of `Output.progress`.
-POSITION, EVENTS, SPILLED, TARGETS = range(4)
+POSITION, EVENTS, SPILLED, TARGETS, OVER_BOUND = range(5)
 BYTE_ORDER_MARK = 0xBFBBEF
 
 
@@ -96,7 +96,7 @@ def _scan_numbers(
         after, value, k = _number_at(data, position + node.size, limit, ahead, k, syntax)
         if not (after and _claim(tables, node, stamp)):
             break
-        out.keys[u64(cell)], out.values[u64(cell)] = node.role, value
+        _put_number(out, cell, node.role, value)
         position, last, cell = after, index, cell + 1
     ahead.next = k
     return position, last, cell
@@ -122,6 +122,13 @@ def _take_run(
         if not likely(taken < most):
             break
     return i64(taken)
+
+
+@inline
+def _put_number(out: Output, cell: int, key: int, value: float) -> None:
+    out.keys[u64(cell)], out.values[u64(cell)] = key, value
+    if not likely(abs(value) <= BOUND):
+        out.progress[OVER_BOUND] = 1
 
 
 @inline
@@ -235,7 +242,7 @@ def _scan_event(
             return -1
 
         if likely((kind == NUMBER) & (node.role >= 0)):
-            out.keys[u64(cell)], out.values[u64(cell)] = node.role, value
+            _put_number(out, cell, node.role, value)
             cell += 1
         elif node.role == END:
             if (fields > MAX_FIELDS) | ((absent == fields) & (not rules.json)):  # an empty row is no event

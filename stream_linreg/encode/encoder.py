@@ -32,7 +32,9 @@ class Encoder:
         self.scratch = t.Scratch(
             values=np.empty(limits.MAX_COLUMNS),
             present=np.zeros(limits.MAX_COLUMNS // 64, np.uint64),
-            cell_of=np.empty(limits.MAX_COLUMNS, np.int32),
+            place=np.empty(limits.MAX_COLUMNS, np.int32),
+            moves=np.empty(limits.MAX_COLUMNS, t.MOVE),
+            products=np.empty(limits.MAX_COLUMNS, t.MOVE),
             others=np.empty(limits.MAX_FIELDS + 1, np.int32),
             found=np.empty(limits.MAX_FIELDS, np.int32),
             needs=np.empty(limits.MAX_FIELDS, np.int32),
@@ -40,6 +42,7 @@ class Encoder:
         )
         self._old_name = {new: old for old, _, new in (pair.partition("=") for pair in settings.rename)}
         self._columns, self._values = np.empty(0, np.int32), np.empty(0)
+        self._spare = self._columns, self._values
         self._lookup: tuple[tuple[str, ...], int, Indices] = ((), 0, np.empty(0, np.int32))
 
     @property
@@ -91,6 +94,10 @@ class Encoder:
     def rows(self, encoded: Encoded) -> Rows:
         return Rows(encoded.rows.starts, self._columns, self._values, encoded.rows.y)
 
+    def swap_buffers(self) -> None:
+        """Leave the last block's rows valid during the next block."""
+        self._spare, (self._columns, self._values) = (self._columns, self._values), self._spare
+
     def _reserve(self, cells: int) -> None:
         if cells > len(self._values):
             self._columns = np.resize(self._columns, cells * 5 // 4)
@@ -101,7 +108,7 @@ class Encoder:
         if names is not block.names or known != len(self.vocabulary.field_index):
             field_of_key = np.array([self._field_of(name) for name in self.field_names(block)], np.int32)
             self._lookup = (block.names, len(self.vocabulary.field_index), field_of_key)
-        return t.Cells(block.starts, block.keys, block.values, block.text, block.y, field_of_key)
+        return t.Cells(block.starts, block.keys, block.values, block.text, block.y, field_of_key, block.bound)
 
     def field_names(self, block: Block) -> list[str]:
         """The block's names as the model spells them."""

@@ -20,7 +20,7 @@ from stream_linreg.encode.tables import (
     Tables,
 )
 from stream_linreg.jit import inline, kernel
-from stream_linreg.jit.words import trailing_zeros, u32, u64
+from stream_linreg.jit.words import Word, i64, multiply_high, prefetch, trailing_zeros, u32, u64, word_at
 
 # A text field may take this many columns on trust. It shows as a feature, and takes more, once one value
 # in REPEAT_SHARE is a repeat: identifiers never get there, and a few thousand shuffled levels do.
@@ -28,11 +28,17 @@ TRIAL_LEVELS = 256
 REPEAT_SHARE = 20
 PROBE_EVERY = 64
 
+# Events in a row with the same keys, after which it pays to work out where each value goes.
+TRACE_AFTER = 3
+CELLS_AHEAD = 256
+
 # Faults that `screen` finds.
 USABLE, HUGE_TARGET, TARGET_NOT_POSITIVE, HUGE_FEATURE = range(4)
 
 # What a cell needs before its event can be encoded, in place of a column.
 NOTHING, NEW_COLUMN, NEW_PROOF = -1, -2, -3
+
+_STIRRER = u64(0x9E3779B97F4A7C15)
 
 
 @inline
@@ -49,8 +55,9 @@ def screen(
 ) -> int:
     """Fill in each event's target, what is learned for it, and its fault. Returns the number of faults."""
     any_huge = False
-    for c in range(u64(cells.starts[0]), u64(cells.starts[len(y)])):
-        any_huge |= abs(cells.values[c]) > largest
+    if cells.bound > largest:
+        for c in range(u64(cells.starts[0]), u64(cells.starts[len(y)])):
+            any_huge |= abs(cells.values[c]) > largest
     count = 0
     for i in range(len(y)):
         target = np.nan if _is_sentinel(sentinels, cells.y[i]) else cells.y[i]
@@ -73,21 +80,26 @@ def screen(
 
 
 @inline
-def hash_bytes(data: Bytes, start: Any, end: Any, seed: Any) -> Any:
-    """FNV-1a, then a finaliser so that the low bits are usable."""
-    h = u64(0xCBF29CE484222325) ^ u64(seed) * u64(0x9E3779B97F4A7C15)
-    for at in range(u64(start), u64(end)):
-        h = (h ^ u64(data[at])) * u64(0x100000001B3)
-    h = (h ^ h >> u64(32)) * u64(0xD6E8FEB86659FD93)
-    return h ^ h >> u64(32)
+def _stir(word: Word) -> Word:
+    """Both halves of a wide product, so that every bit sways every other."""
+    return multiply_high(word, _STIRRER) ^ word * _STIRRER
+
+
+@inline
+def hash_bytes(data: Bytes, start: int, end: int, seed: int) -> Word:
+    code = _stir(u64(seed) ^ _STIRRER) + u64(end - start)
+    while end - start > 8:
+        code, start = _stir(code ^ word_at(data, start)), start + 8
+    last = word_at(data, start) << u64(64 - 8 * (end - start)) if end > start else u64(0)
+    return _stir(_stir(code) ^ last)
 
 
 @inline
 def _level_hash(cells: Cells, c: int, field: int) -> Any:
     if cells.keys[c] < 0:
-        span = np.float64(cells.values[c]).view(np.int64)
+        span = i64(np.float64(cells.values[c]).view(np.int64))
         return hash_bytes(cells.text, span >> 32, (span >> 32) + (span & 0xFFFFFFFF), field)
-    bits = np.float64(cells.values[c] + 0.0).view(np.int64)  # adding 0 makes −0 and 0 one category
+    bits = i64(np.float64(cells.values[c] + 0.0).view(np.int64))  # adding 0 makes −0 and 0 one category
     return hash_bytes(cells.text, 0, 0, bits ^ (bits >> 32) ^ ~(field << 20))
 
 
@@ -190,9 +202,9 @@ def _gather(tables: Tables, scratch: Scratch, out: Rows, at: Any, counted: int) 
 
 
 @inline
-def _same_keys(cells: Cells, i: int) -> bool:
+def _is_like_the_last(cells: Cells, actions: Bytes, i: int) -> bool:
     first, size = u64(cells.starts[i]), u64(cells.starts[i + 1] - cells.starts[i])
-    if cells.starts[i] - cells.starts[i - 1] != np.int64(size):
+    if cells.starts[i] - cells.starts[i - 1] != i64(size) or actions[i] != actions[i - 1]:
         return False
     differs = np.int32(0)
     for c in range(first, first + size):
@@ -201,27 +213,94 @@ def _same_keys(cells: Cells, i: int) -> bool:
 
 
 @inline
+def _find_others(tables: Tables, cells: Cells, start: int, others: int, grows: bool, scratch: Scratch) -> int:
+    """Look up the cells that `_scatter` listed. Gives the lowest column found, or a need if there is one."""
+    lowest = limits.MAX_COLUMNS
+    for k in range(u64(others)):
+        cell = u32(scratch.others[k])
+        column, need, scratch.hashes[cell] = _column_of(tables, cells, start + cell)
+        found = scratch.found[k] = need if grows and need != NOTHING else column
+        lowest = lowest if found == NOTHING else min(lowest, found)
+    return lowest
+
+
+@inline
+def _take_others(
+    tables: Tables, cells: Cells, start: int, others: int, grows: bool, scratch: Scratch
+) -> None:
+    for k in range(u64(others)):
+        cell, column = u32(scratch.others[k]), scratch.found[k]
+        if column >= 0:
+            _put(scratch, column, 1.0)
+        if grows:
+            _count_text(tables, cells, start + cell, column, scratch.hashes[cell])
+
+
+@inline
+def _fetch_text(cells: Cells, start: int, end: int) -> None:
+    """Text was last touched on another core, too thinly for the CPU to fetch it ahead by itself."""
+    for c in range(u64(start + CELLS_AHEAD), u64(min(end + CELLS_AHEAD, len(cells.keys)))):
+        prefetch(cells.text, np.float64(cells.values[c]).view(np.int64) >> 32 if cells.keys[c] < 0 else 0)
+
+
+@inline
+def _trace_numbers(tables: Tables, cells: Cells, i: int, scratch: Scratch, out: Rows) -> tuple[int, int]:
+    """List where the numbers that start an encoded row came from. Gives the counts of cells and products."""
+    start, row = cells.starts[i], out.starts[i]
+    for c in range(start, cells.starts[i + 1]):
+        field = cells.field_of_key[cells.keys[c]] if cells.keys[c] >= 0 else UNKNOWN
+        if field >= 0 and tables.fields[field].column >= 0:
+            scratch.place[tables.fields[field].column] = c - start
+    plain = products = 0
+    for place in range(out.starts[i + 1] - row):
+        index = out.columns[row + place]
+        column = tables.columns[index]
+        if column.field != UNKNOWN and tables.fields[column.field].column != index:
+            continue
+        if place > plain + products:  # a number follows a category
+            return -1, 0
+        if column.field == UNKNOWN:
+            move, products = scratch.products[products], products + 1
+            move.left, move.right = scratch.place[column.left], scratch.place[column.right]
+        else:
+            move, plain = scratch.moves[plain], plain + 1
+            move.left = scratch.place[index]
+        move.place = scratch.place[index] = place
+    return plain, products
+
+
+@inline
 def _repeat_layout(
-    tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Scratch, out: Rows
+    tables: Tables, cells: Cells, actions: Bytes, first: int, others: int, scratch: Scratch, out: Rows
 ) -> int:
-    """Encode events like the all-numeric one before them, while they have its keys. Gives their end."""
-    i, length, start = first, u64(out.starts[first] - out.starts[first - 1]), cells.starts[first - 1]
-    while i < len(actions) and actions[i] == actions[first - 1] and _same_keys(cells, i):
-        at, source = u64(out.starts[i]), u64(cells.starts[i])
-        if i == first:
-            for c in range(start, cells.starts[first]):
-                if cells.field_of_key[cells.keys[c]] >= 0:
-                    scratch.cell_of[tables.fields[cells.field_of_key[cells.keys[c]]].column] = c - start
-            for k in range(length):
-                scratch.others[k] = scratch.cell_of[out.columns[at + k - length]]
+    """Encode events like the one before them, while they have its keys. Gives their end."""
+    plain, products = _trace_numbers(tables, cells, first - 1, scratch, out)
+    if plain < 0:
+        return first
+    i, length, model, grows = first, u64(plain + products), u64(out.starts[first - 1]), actions[first] == GROW
+    last_number = out.columns[model + length - u64(1)] if length else NOTHING
+    while i < len(actions) and _is_like_the_last(cells, actions, i):
+        at, start = u64(out.starts[u64(i)]), cells.starts[u64(i)]
+        if others:
+            _fetch_text(cells, start, cells.starts[u64(i + 1)])
+        if others and _find_others(tables, cells, start, others, grows, scratch) <= last_number:
+            break
         for k in range(length):
-            out.columns[at + k] = out.columns[at + k - length]
-            out.values[at + k] = cells.values[source + u64(u32(scratch.others[k]))]
-        out.starts[i + 1] = at + length
+            out.columns[at + k] = out.columns[model + k]
+        for move in scratch.moves[:plain]:
+            out.values[at + u64(move.place)] = cells.values[u64(start) + u64(move.left)]
+        for move in scratch.products[:products]:
+            out.values[at + u64(move.place)] = (
+                out.values[at + u64(move.left)] * out.values[at + u64(move.right)]
+            )
+        at += length
+        if others:
+            _take_others(tables, cells, start, others, grows, scratch)
+            at = _gather(tables, scratch, out, at, int(grows))
         i += 1
-    if i > first and actions[first] == GROW:
-        for c in range(out.starts[first - 1], out.starts[first]):
-            tables.columns[out.columns[c]].seen += i - first
+        out.starts[u64(i)] = at
+    for k in range(length if grows else u64(0)):
+        tables.columns[out.columns[model + k]].seen += i - first
     return i
 
 
@@ -231,19 +310,13 @@ def encode(tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Sc
 
     For that event, `scratch.needs` and `scratch.hashes` hold each cell's need and each category's hash.
     """
-    i = first
+    i, alike = first, 0
     while i < len(actions):
         start, grows = cells.starts[i], actions[i] == GROW
         end = start if actions[i] == SKIP else cells.starts[i + 1]
-        others, blocked = _scatter(tables, cells, u64(start), u64(end), scratch), False
-        for k in range(others):
-            cell = scratch.others[k]
-            column, need, scratch.hashes[cell] = _column_of(tables, cells, start + cell)
-            scratch.found[k] = need if grows and need != NOTHING else column
-            blocked |= scratch.found[k] < NOTHING
-            if column >= 0:
-                _put(scratch, column, 1.0)
-        if blocked:
+        _fetch_text(cells, start, end)
+        others = _scatter(tables, cells, u64(start), u64(end), scratch)
+        if _find_others(tables, cells, start, others, grows, scratch) < NOTHING:
             for cell in range(end - start):
                 scratch.needs[cell] = NOTHING
             for k in range(others):
@@ -251,15 +324,16 @@ def encode(tables: Tables, cells: Cells, actions: Bytes, first: int, scratch: Sc
             for word in range(len(scratch.present)):
                 scratch.present[word] = 0
             return i
-        for k in range(others if grows else 0):
-            cell = scratch.others[k]
-            _count_text(tables, cells, start + cell, scratch.found[k], scratch.hashes[cell])
+        _take_others(tables, cells, start, others, grows, scratch)
         for column in tables.products:
             left, right = u64(tables.columns[column].left), u64(tables.columns[column].right)
             if _has(scratch, left) and _has(scratch, right):
                 _put(scratch, column, scratch.values[left] * scratch.values[right])
         out.starts[i + 1] = _gather(tables, scratch, out, u64(out.starts[i]), int(grows))
         i += 1
-        if others + len(tables.products) + len(tables.sentinels) == 0 and end > start:
-            i = _repeat_layout(tables, cells, actions, i, scratch, out)
+        repeats = i < len(actions) and end > start and not len(tables.sentinels)
+        alike = alike + 1 if repeats and _is_like_the_last(cells, actions, i) else 0
+        if alike == TRACE_AFTER:
+            traced, i = i, _repeat_layout(tables, cells, actions, i, others, scratch, out)
+            alike = 0 if i > traced else alike
     return i

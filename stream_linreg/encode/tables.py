@@ -41,6 +41,8 @@ COLUMN = np.dtype(
         ("right", np.int64),
     ]
 )
+# A place in a row, and the cell that its value is in, or the places of its two factors.
+MOVE = np.dtype([("place", np.uint32), ("left", np.uint32), ("right", np.uint32)])
 LEVEL_SLOTS = 2 * limits.MAX_COLUMNS  # a power of two; the table is never more than half full
 
 
@@ -62,12 +64,15 @@ class Cells(NamedTuple):
     text: Bytes
     y: Floats
     field_of_key: Indices
+    bound: float
 
 
 class Scratch(NamedTuple):
     values: Floats  # by column
     present: NDArray[np.uint64]  # a bit a column; all clear between events
-    cell_of: Indices  # by column
+    place: Indices  # by column: its cell, and then its place in the row
+    moves: NDArray[Any]  # of numbers into a row
+    products: NDArray[Any]  # likewise
     others: Indices  # the current event's cells that are no known numbers
     found: Indices  # the column or need of each of those
     needs: Indices  # by cell

@@ -1,11 +1,12 @@
 """The engine, whose state is a function of the sequence of events alone."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from stream_linreg.arrays import Block, Columns, Flags, Floats, Ints, Outcome, Rows, State
+from stream_linreg.arrays import Block, Bytes, Columns, Flags, Floats, Ints, Outcome, Rows, State
 from stream_linreg.config.model import FIXED_ON_RESUME, ModelSettings, Serve
 from stream_linreg.encode.encoder import Encoded, Encoder
 from stream_linreg.encode.tables import GROW, READ, SKIP
@@ -26,6 +27,17 @@ _FLAGS_OF_ACTION[[SKIP, READ, GROW]] = 0, at.PREDICT, at.PREDICT | at.LEARN
 _NO_SLOTS, _NO_MEMOS, _NO_RIVER = np.empty(0, np.int64), np.empty((0, 8)), np.empty(0)
 
 
+class _Span(NamedTuple):
+    """Rows for the learner, with the columns as they then were and the refit that follows them."""
+
+    kinds: Bytes
+    rows: Rows
+    steps: at.Steps
+    first: int
+    stop: int
+    fit: Fit | None
+
+
 class Engine:
     """After `process` raises, the state is part-way through a block and must not be saved."""
 
@@ -33,7 +45,7 @@ class Engine:
         self.settings = settings
         self.encoder = Encoder(settings)
         self.vocabulary = self.encoder.vocabulary
-        self.learner = Learner(settings, self.vocabulary.kinds)
+        self.learner = Learner(settings)
         self.refits = Refits(settings, self.vocabulary)
         self.river = RiverBaseline() if settings.baseline == "river" else None
         self.waiting = Waiting(settings) if settings.id or settings.label_delay else None
@@ -41,7 +53,6 @@ class Engine:
         self.passed_over = 0  # labelled events that came while learning was off
         self.roles = RoleNotices(self.encoder)
         self._drifts_told = 0
-        self.learner.widen(0)
 
     @property
     def learned(self) -> int:
@@ -72,8 +83,24 @@ class Engine:
         learn: bool = True,
     ) -> Outcome:
         """Predict each event, then learn it. `times` and `labels` matter only for late labels."""
+        return self.prepare(block, serve, times, labels, learn)()
+
+    def prepare(
+        self,
+        block: Block,
+        serve: Serve = "sgd",
+        times: Ints | None = None,
+        labels: Flags | None = None,
+        learn: bool = True,
+    ) -> Callable[[], Outcome]:
+        """Encode, buffer and refit. The function given does the rest of `process`, which is the learner's.
+
+        It may run on another thread while the next block is prepared, but beside no other method.
+        """
+        self.encoder.swap_buffers()
         encoded = self.encoder.screen(block, learn)
         self.roles.note(block)
+        spans: list[_Span] = []
         if self.waiting and learn:
             out, rejects = self._process_with_join(self.waiting, block, encoded, serve, times, labels)
         else:
@@ -82,14 +109,19 @@ class Engine:
                 flags[labels] = 0
             steps = self._steps(flags, encoded.y, _NO_SLOTS, _NO_MEMOS)
             for first, end in self.encoder.fill(block, encoded):
-                self._run(self.encoder.rows(encoded), steps, first, end, serve)
+                spans += self._spans(self.encoder.rows(encoded), steps, first, end)
             out = steps.out
         unlabelled = int(np.count_nonzero(np.isnan(encoded.y))) - len(rejects)
         self.events += len(block)
         self.rejected += len(rejects)
         self.unlabelled += unlabelled
         self.passed_over += 0 if learn else len(block) - len(rejects) - unlabelled
-        return outcome_of(out, encoded.y, rejects)
+
+        def finish() -> Outcome:
+            self._run(spans, serve)
+            return outcome_of(out, encoded.y, rejects)
+
+        return finish
 
     def _process_with_join(
         self,
@@ -100,23 +132,29 @@ class Engine:
         times: Ints | None,
         labels: Flags | None,
     ) -> tuple[Floats, dict[int, str]]:
+        """All at once, since the next block's join moves the memos that the learner writes."""
         plan, rejects = waiting.plan(block, self.encoder.cells(block), encoded, times, labels)
         steps = self._steps(plan.flags, plan.y, plan.slots, waiting.memos)
         for events in self.encoder.fill(block, encoded):
-            self._run(*waiting.assemble(plan, self.encoder.rows(encoded), steps, *events), serve)
+            self._run(self._spans(*waiting.assemble(plan, self.encoder.rows(encoded), steps, *events)), serve)
         return steps.out[:, plan.step_of_event], rejects
 
     def _steps(self, flags: Any, y: Floats, slots: Ints, memos: Floats) -> at.Steps:
         out = np.full((3 if self.settings.interval else 1, len(flags)), np.nan)
         return at.Steps(flags, y, slots, memos, np.empty(len(flags)) if self.river else _NO_RIVER, out)
 
-    def _run(self, rows: Rows, steps: at.Steps, first: int, end: int, serve: Serve) -> None:
-        learner = self.learner
-        if learner.width != len(self.vocabulary.names):
-            learner.widen(len(self.vocabulary.names))
+    def _spans(self, rows: Rows, steps: at.Steps, first: int, end: int) -> Iterator[_Span]:
+        kinds = self.vocabulary.kinds[: len(self.vocabulary.names)].copy()
         if self.river:
             self.river.run(rows, steps, first, end, self.columns)
         for stop, fit in self.refits.take(rows, steps.flags, first, end):
+            yield _Span(kinds, rows, steps, first, stop, fit)
+            first = stop
+
+    def _run(self, spans: Iterable[_Span], serve: Serve) -> None:
+        learner = self.learner
+        for kinds, rows, steps, first, stop, fit in spans:
+            learner.follow_columns(kinds)
             while first < stop:
                 until = -1
                 if serve == "best":  # the choice may change where a span of r2_frozen ends

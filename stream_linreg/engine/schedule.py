@@ -11,6 +11,7 @@ REFIT_EVERY = 10_000
 FIRST_REFIT = 16
 YOUNG, YOUNG_EVERY = 20_000, 1_000
 NARROW_RAMP, WIDE_RAMP = 2, 8
+NARROW_COLUMNS = 150
 CELL_BYTES, ROW_BYTES = 12, 16
 MOST_SEGMENTS, SHORTEST_SEGMENT = 64, 256
 
@@ -19,6 +20,7 @@ class Schedule(NamedTuple):
     window: int = WINDOW
     refit_every: int = REFIT_EVERY
     ramp: int = NARROW_RAMP  # early refits come at this ratio of counts, until they are `refit_every` apart
+    fewest: int = 0  # rows for an early refit
 
     @property
     def segment(self) -> int:
@@ -30,12 +32,12 @@ class Schedule(NamedTuple):
     def next_refit(self, learned: int) -> int:
         """Often while the model is young, since each event then adds much to what is known."""
         early = FIRST_REFIT
-        while early <= learned:
+        while early <= learned or early < self.fewest:
             early *= self.ramp
         young = self.ramp == NARROW_RAMP and learned < min(self.window, YOUNG)
         gap = min(max(YOUNG_EVERY, self.refit_every // 10), self.refit_every) if young else self.refit_every
         periodic = min((learned // every + 1) * every for every in (gap, self.refit_every))
-        return early if early < gap else periodic
+        return early if early < min(gap, max(self.window, WINDOW) * 2) else periodic
 
 
 def plan(settings: ModelSettings, columns: int, cells: float) -> Schedule:
@@ -54,4 +56,7 @@ def plan(settings: ModelSettings, columns: int, cells: float) -> Schedule:
     solving = 200.0 * columns**2 + 0.2 * columns**3
     summing = 0.04 * cells**2 * min(window, WINDOW) if cells > 64 else 0.0
     every = max(1, round((solving + summing) / (50.0 + 2.0 * cells) / REFIT_EVERY)) * REFIT_EVERY
-    return Schedule(window, settings.refit_every or every, NARROW_RAMP if columns <= 150 else WIDE_RAMP)
+    if columns <= NARROW_COLUMNS:
+        return Schedule(window, settings.refit_every or every)
+    # With far fewer rows than columns, a fit takes long and explains next to nothing.
+    return Schedule(window, settings.refit_every or every, WIDE_RAMP, columns // 4)

@@ -11,6 +11,7 @@ from stream_linreg.learn.buffer import append_flagged, empty_rows, joined, trimm
 from stream_linreg.learn.layout import LEARN
 from stream_linreg.learn.parts import part_name
 from stream_linreg.solve.moments import Moments, merge, summarise
+from stream_linreg.solve.rows import as_matrix
 from stream_linreg.solve.wild import is_like, one_part_stands_out, tame_rows
 
 CONTEXT = 256  # earlier rows that a short open segment is judged beside
@@ -142,6 +143,8 @@ class Window:
         parts = {}
         for segment in self.sealed:
             arrays = trimmed(segment.rows)._asdict()
+            if matrix := as_matrix(segment.rows):
+                arrays["columns"] = matrix[0]  # once for all rows
             if segment.keep is not None:
                 arrays["keep"] = segment.keep
             segment.name = segment.name or part_name("window", arrays)
@@ -157,6 +160,7 @@ class Window:
         for first, name in state.meta["sealed"]:
             arrays = dict(state.parts[name])
             keep = arrays.pop("keep", None)
+            arrays["columns"] = np.resize(arrays["columns"], len(arrays["values"]))
             self.sealed.append(Segment(first, joined([Rows(**arrays)]), keep, name=name))
         self.open = joined([Rows(**state.arrays)])
         self.filled, self.open_first, self.wild_sealed = (

@@ -4,6 +4,7 @@ import os
 import struct
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, Self, get_args
 
 import msgspec
@@ -19,7 +20,7 @@ from stream_linreg.engine.roles import some
 from stream_linreg.errors import InputError, SettingsError
 from stream_linreg.estimators.blocks import Table
 from stream_linreg.estimators.events import EventReader
-from stream_linreg.estimators.process import one_blas_thread
+from stream_linreg.estimators.process import one_blas_thread, uninterrupted
 from stream_linreg.estimators.runner import Runner, UnusableRowError, refuse
 from stream_linreg.estimators.saving import Folder, Lineage
 from stream_linreg.estimators.settings import changed, given
@@ -234,7 +235,11 @@ class OnlineRegressor:
         if undo is None and not check_each:
             _each(runner.check, blocks)
         try:
-            predictions = _each(lambda block: runner.learn(block, serve, check_each), blocks)
+            if isinstance(blocks, list) and len(blocks) <= 1:
+                predictions = _each(lambda block: runner.learn(block, serve, check_each), blocks)
+            else:
+                with nullcontext() if undo else uninterrupted():
+                    predictions = runner.learn_blocks(blocks, serve)
         except BaseException:
             if undo:
                 self._runner = undo.runner()

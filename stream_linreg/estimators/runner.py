@@ -1,8 +1,8 @@
 """Runs blocks through an engine, with little overhead when they are small."""
 
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from stream_linreg.estimators.process import one_blas_thread, uninterrupted
 from stream_linreg.estimators.values import NO_TEXT
 from stream_linreg.jit.vector import LANES
 from stream_linreg.learn.layout import Steps
+from stream_linreg.overlap import overlapped
 
 # In a block of more cells than this, the overhead of `Engine.process` no longer shows.
 CHAINED_CELLS = 32_768
@@ -151,19 +152,42 @@ class Runner:
             self.check(block)
         return done
 
-    def _process(self, block: Block, serve: Serve) -> Floats:
-        engine, known = self._engine, len(self.fields)
-        with uninterrupted():
-            self._settle()
+    def learn_blocks(self, blocks: Iterable[Block], serve: Serve) -> list[Floats]:
+        """Each is prepared while the last is learned. If this is cut short, the engine cannot go on."""
+        predictions: list[Floats] = []
+        jobs = (self._engine.prepare(block, serve) for block in blocks)
+        with self._lent(), one_blas_thread(), closing(overlapped(jobs)) as outcomes:
             try:
-                with one_blas_thread(engine.learned + 2 * len(block) >= engine.refits.next_stop):
-                    outcome = engine.process(block, serve)
-            finally:
-                self._parts.put(self._current_parts())
-                if len(self.fields) != known:
-                    self.keys = None
+                for outcome in outcomes:
+                    refuse(outcome.rejects)
+                    predictions.append(outcome.y_pred)
+            except UnusableRowError as error:
+                error.row += sum(map(len, predictions))
+                raise
+        return predictions
+
+    def _process(self, block: Block, serve: Serve) -> Floats:
+        engine = self._engine
+        with (
+            uninterrupted(),
+            self._lent(),
+            one_blas_thread(engine.learned + 2 * len(block) >= engine.refits.next_stop),
+        ):
+            outcome = engine.process(block, serve)
         refuse(outcome.rejects)
         return outcome.y_pred
+
+    @contextmanager
+    def _lent(self) -> Iterator[None]:
+        """While the engine works by itself, and may move its arrays."""
+        known = len(self.fields)
+        self._settle()
+        try:
+            yield
+        finally:
+            self._parts.put(self._current_parts())
+            if len(self.fields) != known:
+                self.keys = None
 
     def _settle(self) -> None:
         """The held parts must be renewed after this."""

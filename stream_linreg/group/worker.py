@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from stream_linreg.arrays import Ints, Outcome
+from stream_linreg.arrays import Outcome
 from stream_linreg.daemon.loop import Daemon, Job
 from stream_linreg.daemon.signals import Stop
 from stream_linreg.daemon.usable import UsableInput
@@ -79,12 +79,11 @@ class Worker(Daemon):
         merged = self._follower.latest if self._follower and self.job.run.serve == "group" else None
         return merged.predictor if merged else None
 
-    def _predict_and_learn(self, batch: Batch, times: Ints | None) -> Outcome:
-        outcome = super()._predict_and_learn(batch, times)
+    def _deliver(self, batch: Batch, outcome: Outcome) -> None:
         if predictor := self._group_predictor():
             theirs = predictor.predict(batch.block).y_pred
             outcome.y_pred = np.where(np.isnan(outcome.y_pred), np.nan, theirs)
-        return outcome
+        super()._deliver(batch, outcome)
 
     def _poll(self) -> Batch | None:
         if self._loading is not None:

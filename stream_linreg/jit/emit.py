@@ -50,6 +50,9 @@ class Call:
         first = self.builder.insert_element(ir.VectorType(value.type, count)(None), value, cgutils.int32_t(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, count)(None))
 
+    def data(self, i: int) -> Any:
+        return self.context.make_array(self._kinds[i])(self.context, self.builder, self.args[i]).data
+
     def address(self, i: int, kind: Any, offset: Any = None, size: int = 1) -> Any:
         """Of a `kind` in the array that is argument `i`. Given an offset, its `size` elements are checked."""
         array = self.context.make_array(self._kinds[i])(self.context, self.builder, self.args[i])

@@ -63,6 +63,18 @@ def store(call: "Call") -> None:
 
 
 @operation("vector")
+def load_at(call: "Call") -> Any:
+    """(array, index): eight floats of a longer array, without the cost of a slice."""
+    return call.builder.load(call.address(0, _IR, call.integer(1), LANES), align=8, typ=_IR)
+
+
+@operation("void")
+def store_at(call: "Call") -> None:
+    """(array, index, value)"""
+    call.builder.store(call.vector(2), call.address(0, _IR, call.integer(1), LANES), align=8)
+
+
+@operation("vector")
 def splat(call: "Call") -> Any:
     return call.vector(0)
 
@@ -82,6 +94,12 @@ def minimum(call: "Call") -> Any:
 def maximum(call: "Call") -> Any:
     a, b = call.vectors()
     return _pick(call.builder, b, a, a, b)
+
+
+@operation("vector")
+def multiply_add(call: "Call") -> Any:
+    """a·b + c, in one instruction and one rounding where the CPU has that."""
+    return call.function("llvm.fmuladd.v8f64", _IR, *call.vectors())
 
 
 @operation("vector")

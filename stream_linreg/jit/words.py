@@ -63,6 +63,20 @@ def store_word(call: "Call") -> None:
     call.builder.store(call.integer(2), call.address(0, _WORD, call.integer(1), 8), align=1)
 
 
+@operation("void")
+def prefetch(call: "Call") -> None:
+    """(array, index): ask for an element that will soon be wanted. Any index is safe."""
+    address = call.builder.gep(call.data(0), [call.integer(1)])
+    call.function(
+        "llvm.prefetch.p0",
+        ir.VoidType(),
+        call.builder.bitcast(address, _BYTE.as_pointer()),
+        _INT(0),
+        _INT(3),
+        _INT(1),
+    )
+
+
 @operation("int64")
 def equal_mask(call: "Call") -> Any:
     """(data, position, byte)"""
@@ -85,7 +99,7 @@ def same_mask(call: "Call") -> Any:
 def find_byte(call: "Call") -> Any:
     """(data, start, end, byte): where the byte first stands, or `end`. Needs no padding."""
     builder, start, end = call.builder, call.integer(1), call.integer(2)
-    base = call.address(0, _BYTE)
+    base = call.data(0)
     byte = builder.trunc(call.integer(3), _INT)
     found = call.function("memchr", base.type, builder.gep(base, [start]), byte, builder.sub(end, start))
     found, base = builder.ptrtoint(found, _WORD), builder.ptrtoint(base, _WORD)

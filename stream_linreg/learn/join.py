@@ -4,13 +4,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints, Rows, Texts
 from stream_linreg.encode.kernels import hash_bytes
 from stream_linreg.encode.tables import GROW, IGNORED, SKIP, Cells
 from stream_linreg.jit import Kernel, inline, kernel
 from stream_linreg.jit.vector import Record, Records
-from stream_linreg.jit.words import u64
+from stream_linreg.jit.words import prefetch, u64
 from stream_linreg.learn.buffer import copy_rows
 from stream_linreg.learn.layout import LEARN, PREDICT
 
@@ -19,6 +20,7 @@ from stream_linreg.learn.layout import LEARN, PREDICT
 GONE, WAITING, EARLY_LABEL, JOINED = range(4)
 EMPTY = -1
 NAME_HASHES = 4096
+LOOK_AHEAD = 8  # events
 DASH, POINT, ZERO = b"-.0"
 
 ENTRY = np.dtype(
@@ -53,6 +55,7 @@ class Store(NamedTuple):
 
 class Arrivals(NamedTuple):
     ids: Texts  # empty arrays stand for what the source does not give
+    id_hashes: NDArray[np.uint64]  # room for them
     times: Ints
     name_hashes: Ints  # by key
     labels: Flags
@@ -154,8 +157,14 @@ def _hash_id(ids: Texts, i: int) -> Any:
 
 
 def _join_by_id(store: Store, cells: Cells, events: Arrivals, plan: Plan) -> None:
-    book, ids = store.book[0], events.ids
+    book, ids, hashes = store.book[0], events.ids, events.id_hashes
+    for i in range(len(hashes)):
+        hashes[i] = _hash_id(ids, i) if ids.starts[i] >= 0 else u64(0)
     for i in range(len(events.y)):
+        if i + 2 * LOOK_AHEAD < len(hashes):  # a large table's every lookup would wait for memory, twice
+            mask = u64(len(store.table) - 1)
+            prefetch(store.table, hashes[i + 2 * LOOK_AHEAD] & mask)
+            prefetch(store.entries, store.table[hashes[i + LOOK_AHEAD] & mask])
         plan.y[i], plan.goal[i], labelled = events.y[i], events.goal[i], not math.isnan(events.y[i])
         if events.actions[i] == SKIP:
             continue
@@ -165,7 +174,7 @@ def _join_by_id(store: Store, cells: Cells, events: Arrivals, plan: Plan) -> Non
         plan.flags[i] = PREDICT | LEARN if labelled else PREDICT
         if len(ids.starts) == 0 or ids.starts[i] < 0:
             continue
-        id_hash = _hash_id(ids, i)
+        id_hash = hashes[i]
         at = _find(store, id_hash)
         known = store.entries[max(store.table[at], 0)]
         state, becomes = GONE if store.table[at] == EMPTY else known.state, GONE

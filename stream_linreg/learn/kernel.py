@@ -5,6 +5,7 @@ import math
 from stream_linreg.arrays import Floats, Rows
 from stream_linreg.jit import inline, kernel, subroutine
 from stream_linreg.jit.vector import Records, Vector, lane, load, store, total, with_lane
+from stream_linreg.jit.words import i64, u64
 from stream_linreg.learn import layout as at
 from stream_linreg.learn import scaler, scoring, sgd
 from stream_linreg.learn.lanes import mixed_column
@@ -65,7 +66,7 @@ def _score_with_options(model: Model, goal: float, predictions: Vector) -> Vecto
 def run_rows(model: Model, rows: Rows, steps: Steps, first: int, end: int, until: int, serve: int) -> int:
     """Take rows from `first` to `end`, or until that many events are learned. Returns the next row."""
     head, options = model.head[0], model.options[0]
-    for i in range(first, end):
+    for i in range(u64(first), u64(end)):
         flags = steps.flags[i]
         if flags == 0:
             continue
@@ -107,7 +108,7 @@ def run_rows(model: Model, rows: Rows, steps: Steps, first: int, end: int, until
             scoring.close_span(model)
             _freeze(model)
         if head.learned == until or head.diverged:
-            return i + 1
+            return i64(i) + 1
     return end
 
 

@@ -16,6 +16,7 @@ from stream_linreg.jit.vector import (
     load,
     maximum,
     minimum,
+    multiply_add,
     store,
     total,
     where_less,
@@ -46,7 +47,7 @@ def doubt(head: Record) -> float:
 @inline
 def judge(head: Record, errors: Vector, late: bool) -> None:
     for j in range(LANES):
-        store(head.overlap[j], load(head.overlap[j]) + errors * lane(errors, j))
+        store(head.overlap[j], multiply_add(errors, lane(errors, j), load(head.overlap[j])))
     store(head.block_loss, load(head.block_loss) + maximum(errors, 0.0 - errors))
     mixed = total(errors * load(head.weights))
     head.block_mix_loss += abs(mixed)

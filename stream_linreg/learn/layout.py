@@ -72,6 +72,8 @@ HEAD = np.dtype(
         ("kinship", np.float64),  # events that are worth one independent event, less 1
         ("newton_age", np.int64),
         ("newton_due", np.int64),
+        ("newton_debt", np.int64),
+        ("newton_sparing", np.int64),
         ("in_batch", np.int64),
         ("in_span", np.int64),
         ("excused", np.int64),  # wild events left out of this span

@@ -27,7 +27,7 @@ def put_fixed(fixed: Records, lane: int, model: LinearModel) -> float:
 class Learner:
     """Arrays have room for the column limit from the start; untouched pages cost no memory."""
 
-    def __init__(self, settings: ModelSettings, kinds: Bytes) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         self.model = at.Model(
             head=aligned_zeros(1, at.HEAD),
@@ -37,7 +37,7 @@ class Learner:
             fixed=aligned_zeros(limits.MAX_COLUMNS, at.FIXED),
             newton=aligned_zeros(1, at.NEWTON),
             matrix=np.zeros(at.NEWTON["moments"].shape),
-            kinds=kinds,
+            kinds=np.zeros(limits.MAX_COLUMNS, np.uint8),
             usual=np.zeros(limits.MAX_COLUMNS + 1, np.int32),
             active=np.zeros(2 * limits.MAX_COLUMNS, np.int32),
             inputs=np.zeros(2 * limits.MAX_COLUMNS),
@@ -65,6 +65,8 @@ class Learner:
         self.head["weights"][0] = 1
         self.model.target["is_number"] = True
         self._reset_bands()
+        self._list_columns(0)
+        kernel.refresh_rates(self.model)
 
     @property
     def learned(self) -> int:
@@ -80,10 +82,12 @@ class Learner:
         terms = max(1, int(self.options["usual_count"]))
         return float(np.average(rates.SLOPE_GAIN * decay, weights=np.abs(self.head["weights"]))) / terms
 
-    def widen(self, width: int) -> None:
-        """Take in the columns that the vocabulary has added."""
-        self._list_columns(width)
-        kernel.refresh_rates(self.model)
+    def follow_columns(self, kinds: Bytes) -> None:
+        """Take in the columns that the vocabulary has added, or brought out of hiding."""
+        self.model.kinds[: len(kinds)] = kinds
+        if len(kinds) != self.width:
+            self._list_columns(len(kinds))
+            kernel.refresh_rates(self.model)
 
     def _list_columns(self, width: int) -> None:
         kinds, known = self.model.kinds[:width], self.width
@@ -126,6 +130,7 @@ class Learner:
         arrays = {name: getattr(self.model, name).copy() for name in _SAVED_WHOLE}
         arrays["terms"] = self.model.terms[: 2 * self.width].copy()
         arrays["fixed"] = self.model.fixed[: self.width].copy()
+        arrays["kinds"] = self.model.kinds[: self.width].copy()
         arrays["ring"] = np.roll(self.model.ring, -self.head["ring_at"], axis=0)
         return State({}, arrays, {})
 
@@ -139,6 +144,7 @@ class Learner:
         model.ring[-len(kept) :] = kept
         self.head["ring_at"] = 0
         self.width = len(arrays["fixed"])
+        model.kinds[: self.width] = arrays["kinds"]
         self._list_columns(self.width)
 
     def follow_settings(self, saved: ModelSettings) -> None:

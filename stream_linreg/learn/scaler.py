@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from stream_linreg.jit import inline, subroutine
-from stream_linreg.jit.vector import Record, Vector, lane, load, splat, store, total
+from stream_linreg.jit.vector import Record, Vector, lane, load, multiply_add, splat, store, total
 from stream_linreg.learn import layout as at
 from stream_linreg.learn.rates import INDICATOR_SCALE, LEVEL_GAIN, SLOPE_GAIN, decay
 
@@ -74,8 +74,8 @@ def observe(term: Record, value: float, linear: Vector, constant: Vector) -> boo
     """Add a value to the block's sums. True when the block is full; `term.last` is then its last value."""
     if abs(value - term.mean) > term.peak:
         value = tame(term, value)
-    w = value - term.anchor
-    store(term.sums, load(term.sums) + ((load(_SQUARE) * w + linear) * w + constant))
+    w = splat(value) - term.anchor
+    store(term.sums, load(term.sums) + multiply_add(multiply_add(load(_SQUARE), w, linear), w, constant))
     term.left -= 1
     if term.left > 0:
         return False

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_linreg.jit import inline, subroutine
 from stream_linreg.jit.vector import Record, Vector, lane, load, splat, store, where_less, with_lane
+from stream_linreg.jit.words import u64
 from stream_linreg.learn import layout as at
 from stream_linreg.learn.layout import Model
 from stream_linreg.learn.sgd import track_scale
@@ -38,7 +39,7 @@ def score(model: Model, y: float, predictions: Vector, wild: bool) -> None:
     if wild and head.excused * 100 < len(model.ring):
         head.excused += 1
         predictions = with_lane(with_lane(predictions, at.FROZEN_SGD, np.nan), at.FROZEN_REFIT, np.nan)
-    store(model.ring[head.ring_at], with_lane(predictions, at.TARGET, y))
+    store(model.ring[u64(head.ring_at)], with_lane(predictions, at.TARGET, y))
     head.ring_at = head.ring_at + 1 if head.ring_at + 1 < len(model.ring) else 0
 
     squared = (predictions - y) * (predictions - y)

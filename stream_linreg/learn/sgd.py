@@ -15,6 +15,7 @@ from stream_linreg.jit.vector import (
     load,
     maximum,
     minimum,
+    multiply_add,
     splat,
     store,
     total,
@@ -47,7 +48,7 @@ PLAIN_Z = 5.0  # deviations past which a value teaches a plain standardised mode
 
 @inline
 def add_fixed(fixed: Record, value: float, predictions: Vector) -> Vector:
-    return predictions + (load(fixed.coef) * (value - load(fixed.fill)) - load(fixed.missing))
+    return predictions + multiply_add(load(fixed.coef), value - load(fixed.fill), -0.0 - load(fixed.missing))
 
 
 @inline
@@ -59,7 +60,7 @@ def _list_term(model: Model, count: int, index: int, value: float) -> int:
 @inline
 def _list_terms(model: Model, rows: Rows, i: int) -> int:
     """List a row's terms in order, with marks for what is missing or occasional. Gives their number."""
-    c, end, count = u64(rows.starts[i]), u64(rows.starts[i + 1]), 0
+    c, end, count = u64(rows.starts[i]), u64(rows.starts[i + u64(1)]), 0
     for u in range(u64(model.options[0].usual_count + 1)):
         usual = model.usual[u]  # the list ends with a column past all others
         while c < end and rows.columns[c] < usual:
@@ -73,7 +74,7 @@ def _list_terms(model: Model, rows: Rows, i: int) -> int:
             count = _list_term(model, count, 2 * usual, rows.values[c])
             c += u64(1)
         elif usual < len(model.kinds):
-            term = model.terms[2 * usual]
+            term = model.terms[u32(2 * usual)]
             if term.mean != term.centre:
                 count = _list_term(model, count, 2 * usual, term.mean)
             count = _list_term(model, count, 2 * usual + 1, 1.0)
@@ -82,14 +83,14 @@ def _list_terms(model: Model, rows: Rows, i: int) -> int:
 
 @inline
 def _add_term(term: Record, value: float, lanes: Vector, reach: Vector) -> tuple[Vector, Vector]:
-    u = splat(value - term.centre)
-    return lanes + load(term.theta) * u, reach + load(term.rate) * (u * u)
+    u = splat(value) - term.centre
+    return lanes + load(term.theta) * u, multiply_add(load(term.rate) * u, u, reach)
 
 
 @inline
 def predict(model: Model, rows: Rows, i: int) -> tuple[Vector, Vector, Vector, int]:
     """The lanes' predictions, the fixed models', how far a unit step would move the lanes', and the terms."""
-    fixed, start, end = load(model.head[0].fixed_base), u64(rows.starts[i]), u64(rows.starts[i + 1])
+    fixed, start, end = load(model.head[0].fixed_base), u64(rows.starts[i]), u64(rows.starts[i + u64(1)])
     lanes, reach, count = splat(0.0), splat(0.0), int(np.int64(end - start))
     options = model.options[0]
     options.row_is_complete = options.all_usual and count == options.width
@@ -193,23 +194,26 @@ def _step(model: Model, count: int, errors: Vector, pace: Vector, level_pace: Ve
 
 @inline
 def _step_slope(term: Record, value: float, step: Vector) -> None:
-    store(term.theta, load(term.theta) + step * load(term.rate) * (value - term.centre))
+    store(term.theta, multiply_add(step, load(term.rate) * (splat(value) - term.centre), load(term.theta)))
 
 
 @inline
-def _step_and_observe(model: Model, count: int, step: Vector, y: float, error: float, skip: bool) -> bool:
-    """Step the slopes and, unless told to skip, feed their scalers. True if the error dwarfs y's spread."""
+def _step_and_observe(
+    model: Model, count: int, step: Vector, y: float, error: float, stands_for: int
+) -> bool:
+    """Step the slopes, and feed the scalers if the row is sampled. True if the error dwarfs y's spread."""
     head, options, target = model.head[0], model.options[0], model.target[0]
     linear = with_lane(with_lane(splat(0.0), at.SUM_W, 1.0), at.SUM_WE, error)
     constant = with_lane(with_lane(splat(0.0), at.COUNT, 1.0), at.SUM_E, error)
     constant = with_lane(constant, at.SUM_EE, error * error)
-    for k in range(u64(count if skip else 0)):
+    for k in range(u64(0 if stands_for else count)):
         _step_slope(model.terms[k + k], model.inputs[k], step)
-    for k in range(u64(0 if skip else count)):
+    for k in range(u64(count if stands_for else 0)):
         term, value = model.terms[u32(model.active[k])], model.inputs[k]
         _step_slope(term, value, step)
         if scaler.observe(term, value, linear, constant):
-            _end_block(head, options, term, _level_of(model, model.active[k]), min(1.0, TERMS_A_SPAN / count))
+            ageing = stands_for * min(1.0, TERMS_A_SPAN / count)
+            _end_block(head, options, term, _level_of(model, model.active[k]), ageing)
     hopeless = target.count > newton.SETTLED and 0 < UNBELIEVED * target.scale < head.error_scale
     if scaler.observe(target, y, linear, constant):
         _, deviation, block_error = scaler.fold(options, target, head.learned, 1.0, 1.0)
@@ -240,7 +244,7 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         weight = HUBER * head.error_scale / size
     head.error_scale = track_scale(head.error_scale, size)
 
-    automatic, jump_due, skip = options.alpha == 0, False, False
+    automatic, jump_due, stands_for = options.alpha == 0, False, 1
     if automatic:
         errors, error = _clip(y - lanes, bound), min(max(error, -bound), bound)
         # The implicit step: the gradient is taken where the step ends, so it cannot overshoot.
@@ -249,13 +253,14 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         pace = level_pace * share
         late = lane(given, LANES - 1) != lane(lanes, LANES - 1)
         judge(head, _clip(y - given, bound) * (math.sqrt(weight) if weight < 1 else 1.0), late)
-        if options.newton and newton.is_sampled(head):
+        sampled = newton.is_sampled(head)
+        if options.newton and sampled:
             # A huge error on an ordinary y is the lane's own fault, and must not enter its moments cut short.
             ordinary = abs(y - target.mean) <= TEACHES * target.scale or target.count <= newton.SETTLED
             jump_due = newton.observe(model, count, lane(y - lanes if ordinary else errors, 0), weight)
-        else:
-            # Events are sampled only once the stream has long been steady. The scalers need no more then.
-            skip = bool(options.newton and options.row_is_complete)
+        # Once the stream has long been steady, the scalers need no more than the same sample.
+        if head.newton_age > newton.EVERY_EVENT and options.row_is_complete and options.l1 == 0:
+            stands_for = newton.ONE_IN * sampled
     else:
         errors, alpha = y - lanes, max(options.alpha_min, options.alpha / (head.steps + 1.0) ** options.power)
         level_pace = pace = splat(alpha / options.batch_size)
@@ -265,7 +270,7 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         head.diverged = not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf)
 
     step = _step(model, count, errors * weight, pace, level_pace)
-    hopeless = _step_and_observe(model, count, step, y, error * weight, skip)
+    hopeless = _step_and_observe(model, count, step, y, error * weight, stands_for)
     if automatic:
         if options.intercept and (hopeless or head.learned == 1):
             start_over(model, target.anchor)

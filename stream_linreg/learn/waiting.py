@@ -8,7 +8,7 @@ from stream_linreg.arrays import Block, Flags, Ints, Rows, State, Texts
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.encode.encoder import Encoded
 from stream_linreg.encode.tables import SKIP, Cells
-from stream_linreg.jit.vector import LANES
+from stream_linreg.jit.vector import LANES, Records
 from stream_linreg.learn import join
 from stream_linreg.learn.buffer import append_flagged, empty_rows, joined, trimmed, with_room
 from stream_linreg.learn.layout import Steps
@@ -52,7 +52,14 @@ class Waiting:
         self._make_room(size)
         times, labels = _NO_INTS if times is None else times, np.empty(0, bool) if labels is None else labels
         events = join.Arrivals(
-            ids, times, self._hashes_of(block.names), labels, encoded.y, encoded.rows.y, encoded.actions
+            ids,
+            np.empty(len(ids.starts), np.uint64),
+            times,
+            self._hashes_of(block.names),
+            labels,
+            encoded.y,
+            encoded.rows.y,
+            encoded.actions,
         )
         most = 2 * size if self.store.delay else size
         plan = join.Plan(
@@ -92,21 +99,24 @@ class Waiting:
     def _make_room(self, more: int) -> None:
         book = self.book
         if book["entries"] + more > len(self.store.entries):
-            entries = self.store.entries[: book["entries"]]
-            self._set_entries(entries[entries["state"] != join.GONE], more)
+            self._set_entries(self._live_entries(), more)
         if 2 * (book["slots"] + more) > len(self.memos):
             self._tidy_slots(more)
 
-    def _set_entries(self, live: np.ndarray, more: int) -> None:
+    def _live_entries(self) -> Records:
+        entries = self.store.entries[: self.book["entries"]]
+        return entries.compress(entries["state"] != join.GONE)
+
+    def _set_entries(self, live: Records, more: int) -> None:
         entries = np.zeros(2 * (len(live) + more) + 1024, join.ENTRY)
-        entries[: len(live)] = live
+        entries[: len(live)].view(np.uint8)[:] = live.view(np.uint8)  # NumPy would copy field by field
         table = np.full(2 << len(entries).bit_length(), join.EMPTY, np.int32)
         self.store = self.store._replace(entries=entries, table=table)
         self.book["entries"], self.book["oldest"], self.book["oldest_joined"] = len(live), 0, 0
         join.index_entries(self.store)
 
     def _tidy_slots(self, more: int) -> None:
-        entries, count = self.store.entries[: self.book["entries"]], self._held_count
+        entries, count = self.store.entries[self.book["oldest"] : self.book["entries"]], self._held_count
         waiting = entries["state"] == join.WAITING
         keep = np.zeros(count, np.uint8)
         keep[entries["slot"][waiting]] = 1
@@ -131,8 +141,7 @@ class Waiting:
             parts[name] = arrays
             names.append(name)
         self._part_names = names[: count // PART_SLOTS]
-        entries = self.store.entries[: self.book["entries"]]
-        arrays = {"book": self.store.book.copy(), "entries": entries[entries["state"] != join.GONE]}
+        arrays = {"book": self.store.book.copy(), "entries": self._live_entries()}
         arrays["asked"] = self.store.asked.copy()
         return State({"parts": names}, arrays, parts)
 

@@ -5,9 +5,9 @@ follows it, and the lines are contiguous from the start of `data`.
 """
 
 import base64
-import json
 from collections.abc import Sequence
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 import numpy as np
@@ -122,21 +122,30 @@ def format_predictions(batch: Batch, outcome: Outcome) -> tuple[Texts, Ints]:
 def format_rejects(batch: Batch, outcome: Outcome) -> tuple[Texts, Ints]:
     """One line for each rejected event. Its bytes are in `original`, or `original_base64` if not UTF-8."""
     events = sorted(outcome.rejects)
-    originals = batch.block.originals
-    lines = []
-    for event in events:
-        record = {
-            "at": place_of(batch.places, event),
-            "source": batch.origin,
-            "reason": outcome.rejects[event],
-        }
-        if originals is not None and (original := originals.at(event)) is not None:
-            try:
-                record["original"] = original.decode()
-            except UnicodeDecodeError:
-                record["original_base64"] = base64.b64encode(original).decode()
-        lines.append(json.dumps(record, separators=(",", ":")) + "\n")
-    return _split_lines("".join(lines).encode()), np.array(events, np.int64)
+    chosen, originals = np.array(events, np.int64), batch.block.originals
+    places = batch.places.numbers[chosen].tolist()
+    if batch.places.prefixes and batch.places.which is not None:
+        places = [_quoted(str(place_of(batch.places, event))) for event in events]
+    endings = ["}\n"] * len(events)
+    if originals is not None:
+        data, spans = (
+            originals.data.data,
+            zip(originals.starts[chosen].tolist(), originals.ends[chosen].tolist(), strict=True),
+        )
+        endings = [_ending_with(data[start:end]) if start >= 0 else "}\n" for start, end in spans]
+    source, reasons = _quoted(batch.origin), (_quoted(outcome.rejects[event]) for event in events)
+    lines = [
+        f'{{"at":{place},"source":{source},"reason":{reason}{ending}'
+        for place, reason, ending in zip(places, reasons, endings, strict=True)
+    ]
+    return _split_lines("".join(lines).encode()), chosen
+
+
+def _ending_with(original: memoryview) -> str:
+    try:
+        return f',"original":{_quoted(str(original, "utf-8"))}}}\n'
+    except UnicodeDecodeError:
+        return f',"original_base64":"{base64.b64encode(original).decode()}"}}\n'
 
 
 def place_of(places: Places, event: int) -> int | str:
@@ -165,7 +174,7 @@ def _split_lines(text: bytes) -> Texts:
 @lru_cache(maxsize=4)
 def _opened_strings(texts: Sequence[str]) -> Texts:
     """Each text as a JSON string that lacks its closing quote."""
-    return _split_lines("".join(json.dumps(text)[:-1] + "\n" for text in texts).encode())
+    return _split_lines("".join(_quoted(text)[:-1] + "\n" for text in texts).encode())
 
 
 def _longest(texts: Texts) -> int:

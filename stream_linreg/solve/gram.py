@@ -7,10 +7,13 @@ the 0/1 presence of a numeric column that some rows lack.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_linreg.arrays import Flags, Floats, Indices, Ints, Rows
-from stream_linreg.jit import kernel
-from stream_linreg.solve.products import Products, mirrored
+from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.vector import LANES, load_at, store_at
+from stream_linreg.jit.words import u32, u64
+from stream_linreg.solve.products import Products, add_tile
 from stream_linreg.solve.rows import as_matrix, cells
 
 # Dense products beat sparse ones on a column that at least this share of the rows have.
@@ -21,7 +24,18 @@ _ORIGIN_SAMPLE = 64
 class Gram(NamedTuple):
     terms: Ints  # ascending
     origin: Floats  # of each term, then y; near its mean, and exactly its value if that is constant
-    sums: Floats  # products of the terms, y and the constant 1
+    sums: Floats  # of products, in the lower half
+    order: Ints  # the place in `sums` of each term, y and the constant 1
+
+
+class _Work(NamedTuple):
+    origin: Floats  # by column
+    y_origin: float
+    place_of: Ints  # by term
+    dense: int
+    sums: Floats  # of the sparse terms, in the lower half
+    places: NDArray[np.uint32]  # scratch: a row's sparse terms
+    values: Floats
 
 
 def gram(rows: Rows, numeric: Flags) -> Gram:
@@ -37,9 +51,9 @@ def _near_mean(values: Floats) -> Floats:
 def _uniform(columns: Indices, x: Floats, y: Floats) -> Gram:
     origin = np.append(_near_mean(x), _near_mean(y))
     products = Products(len(y), len(origin) + 1)
-    for first, block in products.blocks():
-        _centre(x[first:], y[first:], origin, block)
-    return Gram(2 * columns.astype(np.int64), origin, products.sums)
+    for first, end in products.batches():
+        _centre(x[first:end], y[first:end], origin, products.tile, products.by_kernel)
+    return Gram(2 * columns.astype(np.int64), origin, products.sums, np.arange(len(origin) + 1))
 
 
 def _ragged(rows: Rows, numeric: Flags) -> Gram:
@@ -57,31 +71,31 @@ def _ragged(rows: Rows, numeric: Flags) -> Gram:
     place = np.where(is_dense, np.cumsum(is_dense) - 1, dense + np.cumsum(~is_dense) - 1)
     place_of = np.full(2 * len(numeric), -1)
     place_of[terms] = place
-    y_origin = _near_mean(rows.y)
+    y_origin = float(_near_mean(rows.y))
     sums = np.zeros((size, size))
     products = Products(rows.size, dense)
-    places, values = np.empty(size, np.int64), np.empty(size)
-    for first, block in products.blocks():
-        block.fill(0.0)
-        block[:, dense - 2] = rows.y[first : first + len(block)] - y_origin
-        block[:, dense - 1] = 1.0
-        starts = rows.starts[first:]
-        _spread(starts, rows.columns, rows.values, origin, place_of, dense, block, sums, places, values)
-    sums[:dense, :dense] = products.sums
-    sums = mirrored(sums)
+    work = _Work(origin, y_origin, place_of, dense, sums, np.empty(size, np.uint32), np.empty(size))
+    for first, end in products.batches():
+        _spread(rows.cut(first, end), work, products.tile, products.by_kernel)
+    sums[:dense, :dense] = products.sums[:dense, :dense]
     order = np.append(place, (dense - 2, dense - 1))
     term_origin = np.append(np.where(terms & 1, 0.0, origin[terms >> 1]), y_origin)
-    return Gram(terms, term_origin, sums.take(order, axis=0).take(order, axis=1))
+    return Gram(terms, term_origin, sums, order)
 
 
 @kernel
-def _centre(x: Floats, y: Floats, origin: Floats, block: Floats) -> None:
-    width = x.shape[1]
-    for i in range(len(block)):
-        for j in range(width):
-            block[i, j] = x[i, j] - origin[j]
-        block[i, width] = y[i] - origin[width]
-        block[i, width + 1] = 1.0
+def _centre(x: Floats, y: Floats, origin: Floats, tile: Floats, sums: Floats) -> None:
+    width = u64(x.shape[1])
+    for first in range(0, len(y), len(tile)):
+        count = min(len(tile), len(y) - first)
+        for i in range(u64(count)):
+            row, line = x[u64(first) + i], tile[i]
+            for j in range(u64(0), width & ~u64(LANES - 1), u64(LANES)):
+                store_at(line, j, load_at(row, j) - load_at(origin, j))
+            for j in range(width & ~u64(LANES - 1), width):
+                line[j] = row[j] - origin[j]
+            line[width], line[width + u64(1)] = y[u64(first) + i] - origin[width], 1.0
+        add_tile(tile, count, sums)
 
 
 @kernel
@@ -95,38 +109,37 @@ def _survey(columns: Indices, values: Floats, count: Ints, first: Floats, drift:
 
 
 @kernel
-def _spread(
-    starts: Ints,
-    columns: Indices,
-    values: Floats,
-    origin: Floats,
-    place_of: Ints,
-    dense: int,
-    block: Floats,
-    sums: Floats,
-    sparse_places: Ints,
-    sparse_values: Floats,
-) -> None:
-    """Write dense terms into `block`, and add the products of sparse ones to the lower half of `sums`."""
-    for i in range(len(block)):
-        held = 0
-        for c in range(starts[i], starts[i + 1]):
-            j = np.uint32(columns[np.uint64(c)])
-            place, value = place_of[2 * j], values[np.uint64(c)] - origin[j]
-            has_presence = place_of[2 * j + 1] >= 0
-            if place < dense:
-                block[i, np.uint64(place)] = value
-                if has_presence:
-                    block[i, place + 1] = 1.0
-            else:
-                sparse_places[held], sparse_values[held] = place, value
-                held += 1
-                if has_presence:
-                    sparse_places[held], sparse_values[held] = place + 1, 1.0
-                    held += 1
-        for a in range(held):
-            line, value = np.uint64(sparse_places[a]), sparse_values[a]
-            for b in range(dense):
-                sums[line, b] += value * block[i, b]
-            for b in range(a + 1):
-                sums[line, np.uint64(sparse_places[b])] += value * sparse_values[b]
+def _spread(rows: Rows, work: _Work, tile: Floats, sums: Floats) -> None:
+    for first in range(0, len(rows.y), len(tile)):
+        count = min(len(tile), len(rows.y) - first)
+        tile[:count] = 0.0
+        for i in range(u64(count)):
+            _spread_row(rows, u64(first) + i, work, tile[i])
+        add_tile(tile, count, sums)
+
+
+@inline
+def _spread_row(rows: Rows, i: int, work: _Work, line: Floats) -> None:
+    """Write dense terms into `line`, and add the products of sparse ones to `work.sums`."""
+    held, dense = u64(0), u64(work.dense)
+    line[dense - u64(2)], line[dense - u64(1)] = rows.y[i] - work.y_origin, 1.0
+    for c in range(u64(rows.starts[i]), u64(rows.starts[i + u64(1)])):
+        j = u64(u32(rows.columns[c]))
+        place, value = u64(work.place_of[j + j]), rows.values[c] - work.origin[j]
+        has_presence = work.place_of[j + j + u64(1)] >= 0
+        if place < dense:
+            line[place] = value
+            if has_presence:
+                line[place + u64(1)] = 1.0
+        else:
+            work.places[held], work.values[held] = place, value
+            held += u64(1)
+            if has_presence:
+                work.places[held], work.values[held] = place + u64(1), 1.0
+                held += u64(1)
+    for a in range(held):
+        sums, value = work.sums[work.places[a]], work.values[a]
+        for b in range(dense):
+            sums[b] += value * line[b]
+        for b in range(a + u64(1)):
+            sums[work.places[b]] += value * work.values[b]

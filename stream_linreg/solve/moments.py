@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Flags, Floats, Ints, Rows
+from stream_linreg.jit import kernel
+from stream_linreg.jit.words import u64
 from stream_linreg.solve.gram import gram
 from stream_linreg.solve.rows import select
+
+_STRIP = 32  # columns
 
 
 class Moments(NamedTuple):
@@ -34,10 +38,23 @@ def summarise(rows: Rows, numeric: Flags, keep: Flags | None = None) -> Moments:
         rows = select(rows, keep)
     if not rows.size:
         return _EMPTY
-    terms, origin, sums = gram(rows, numeric)
-    mean = sums[-1, :-1] / rows.size
-    scatter = sums[:-1, :-1] - rows.size * (mean[:, None] * mean)
+    terms, origin, sums, order = gram(rows, numeric)
+    mean, scatter = np.empty(len(origin)), np.empty((len(origin), len(origin)))
+    _about_mean(sums, order, mean, scatter)
     return Moments(rows.size, terms, numeric[terms >> 1], origin, mean, scatter)
+
+
+@kernel
+def _about_mean(sums: Floats, order: Ints, mean: Floats, scatter: Floats) -> None:
+    size, one = len(mean), order[-1]
+    count = sums[one, one]
+    for a in range(size):
+        mean[a] = sums[max(one, order[a]), min(one, order[a])] / count
+    for first in range(0, size, _STRIP):  # so that the mirror image is written within the cache
+        for a in range(u64(first), u64(size)):
+            for b in range(u64(first), min(u64(first + _STRIP), a + u64(1))):
+                product = sums[u64(max(order[a], order[b])), u64(min(order[a], order[b]))]
+                scatter[a, b] = scatter[b, a] = product - count * (mean[a] * mean[b])
 
 
 def reindex(moments: Moments, new_column_of: Ints) -> Moments:
@@ -114,18 +131,31 @@ class Frame:
         self._shifts = origins - self.origin
         return np.asarray(means + self._shifts * present)
 
-    def add_scatter(self, k: int, out: Floats) -> None:
-        """Add part `k`'s scatter about its own mean, in the common terms."""
+    def add_scatter(self, k: int, out: Floats, kept: Ints | None = None) -> None:
+        """Add part `k`'s scatter about its own mean, in the common terms or at the places in `kept`."""
         part = self._parts[k]
-        places = None if self._places is None else self._places[k]
-        scatter = part.scatter
-        if len(self.presences) and len(presences := (part.terms & 1).nonzero()[0]):
-            values = presences - 1
-            shift = self._shifts[k, values if places is None else places[values]]
-            scatter = scatter.copy()
-            scatter[values] += shift[:, None] * scatter[presences]
-            scatter[:, values] += shift * scatter[:, presences]
-        if places is None or len(places) == len(out):
-            out += scatter
-        else:
-            out.reshape(-1)[places[:, None] * len(out) + places] += scatter
+        if self._places is None and kept is None and not len(self.presences):
+            out += part.scatter
+            return
+        places = np.arange(len(self.mean)) if self._places is None else self._places[k]
+        shifts = np.zeros(len(places))
+        if len(values := (part.terms & 1).nonzero()[0] - 1):
+            shifts[values] = self._shifts[k, places[values]]
+        _add_shifted(
+            part.scatter, shifts, places if kept is None else kept[places], out, np.zeros(len(places) + 1)
+        )
+
+
+@kernel
+def _add_shifted(scatter: Floats, shifts: Floats, places: Ints, out: Floats, line: Floats) -> None:
+    """Each term gains `shifts` times the term after it, which is its presence. A negative place drops it."""
+    size = u64(len(places))
+    for a in range(size):
+        if places[a] < 0:
+            continue
+        own, following, into = scatter[a], scatter[min(a + u64(1), size - u64(1))], out[places[a]]
+        for b in range(size):
+            line[b] = own[b] + shifts[a] * following[b]
+        for b in range(size):
+            if places[b] >= 0:
+                into[u64(places[b])] += line[b] + shifts[b] * line[b + u64(1)]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Columns, Floats, LinearModel, Rows
+from stream_linreg.jit import kernel
+from stream_linreg.jit.words import u64
 from stream_linreg.solve.moments import Frame, Moments
 from stream_linreg.solve.rows import dense_terms
 
@@ -18,6 +20,25 @@ class Split(NamedTuple):
 
     fitted: Floats  # mean products of the fitted rows, about their mean if there is an intercept
     held: Floats  # sums of products of the held-out rows, about the same point
+
+
+@kernel
+def _hold_out(
+    whole: Floats,
+    rows: int,
+    count: float,
+    away: float,
+    unit: Floats,
+    offset: Floats,
+    fitted: Floats,
+    held: Floats,
+) -> None:
+    """Make a `Split` of one fold, whose scatter `held` starts as."""
+    share = 1.0 / (rows - count)
+    for a in range(u64(len(unit))):
+        for b in range(u64(len(unit))):
+            own, between = held[a, b] * unit[a] * unit[b], offset[a] * offset[b] * (count * away)
+            fitted[a, b], held[a, b] = (rows * whole[a, b] - own - between) * share, own + between * away
 
 
 class Problem:
@@ -77,24 +98,29 @@ class Problem:
         return factor if self.intercept else np.vstack((self.means, factor))
 
     def splits(self) -> Iterator[Split]:
-        """Each fold held out in turn. All keep the whole's scale, so a rare category cannot blow up."""
+        """Each fold held out in turn. All keep the whole's scale, so a rare category cannot blow up.
+
+        A split is valid until the next.
+        """
         frame = self._frame
-        size = len(frame.mean)
+        size = len(self._used)
         step = max(_BATCH_NUMBERS // size**2, 1)
-        for first in range(0, len(frame.counts), step):
-            counts = frame.counts[first : first + step, None, None]
-            held = np.zeros((len(counts), size, size))
-            for k, scatter in enumerate(held, first):
-                frame.add_scatter(k, scatter)
-            held = self._standardise(held)
-            offsets = frame.offsets[first : first + step] + (0.0 if self.intercept else self._level)
-            offsets = offsets.take(self._used, axis=1) * self._unit
-            between = offsets[:, :, None] * offsets[:, None, :]
-            # Leaving a fold out moves the mean away from it by this factor.
-            away = self.rows / (self.rows - counts) if self.intercept else 1.0
-            between *= counts * away
-            fitted = (self.rows * self.products - held - between) / (self.rows - counts)
-            yield Split(fitted, held + between * away)
+        kept = np.full(len(frame.mean), -1)
+        kept[self._used] = np.arange(size)
+        offsets = (frame.offsets + (0.0 if self.intercept else self._level)).take(
+            self._used, axis=1
+        ) * self._unit
+        room = np.empty((2, min(step, self.folds), size, size))
+        for first in range(0, self.folds, step):
+            fitted, held = room[:, : self.folds - first]
+            held.fill(0.0)
+            for k, (rest, own) in enumerate(zip(fitted, held, strict=True), first):
+                frame.add_scatter(k, own, kept)
+                # Leaving a fold out moves the mean away from it by this factor.
+                count = float(frame.counts[k])
+                away = self.rows / (self.rows - count) if self.intercept else 1.0
+                _hold_out(self.products, self.rows, count, away, self._unit, offsets[k], rest, own)
+            yield Split(fitted, held)
 
     def model(self, theta: Floats) -> LinearModel:
         """The model whose coefficients on the standardised features are `theta`."""

@@ -1,6 +1,8 @@
 """The daemon in this process, on a real pipe, with its timers shortened."""
 
+import gzip
 import os
+import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -99,3 +101,14 @@ def test_a_failure_at_any_commit_step_loses_and_repeats_nothing(monkeypatch, ste
     assert StateFolder("s").load().checkpoint.summary.learned == 200
     assert StateFolder("s").model.exists()
     assert [line["at"] for line in read_lines("p")] == list(range(1, 201))
+
+
+def test_all_before_a_fault_in_a_fast_input_is_written_and_saved():
+    packed = gzip.compress(events(20_000).encode() * 20, 1)
+    Path("in.gz").write_bytes(packed[:-100])
+    whole_lines = zlib.decompressobj(31).decompress(packed[:-100]).count(b"\n")
+    opening = open_daemon(Given({"state": "s", "predictions": "out"}), ["in.gz"], Stop())
+    with opening as daemon, pytest.raises(InputError, match="truncated"):
+        daemon.run()
+    learned = newest_checkpoint("s").learned
+    assert learned == Path("out").read_bytes().count(b"\n") == pytest.approx(whole_lines, abs=1)

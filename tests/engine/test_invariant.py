@@ -103,3 +103,35 @@ def test_the_kernels_stay_in_bounds():
         text=True,
     )
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+@pytest.mark.parametrize("settings", [{}, {"degree": 3}, {"categorical": ("b",), "ignore": ("c",)}], ids=str)
+def test_runs_of_like_events_are_encoded_as_single_ones_are(settings):
+    rng, events = np.random.default_rng(0), []
+    for run in range(120):
+        names = rng.permutation(["a", "b", "c", "city", "note", "y", "late"][: 6 + (run > 60)])
+        kept = [name for name in names.tolist() if rng.random() < 0.85]
+        as_text = {"city", "note"} ^ {rng.choice([*kept, "", "", ""])} - {"y"}
+        for _ in range(rng.choice([1, 5, 30])):
+            draws = {name: rng.integers(10**6 if name == "note" else 3 + run // 10) for name in kept}
+            events.append({name: f"v{n}" if name in as_text else float(n) for name, n in draws.items()})
+    whole, single = Engine(ModelSettings(**settings)), Engine(ModelSettings(**settings))
+    expected = np.concatenate([single.process(block_of([event])).y_pred for event in events])
+    assert whole.process(block_of(events)).y_pred.tobytes() == expected.tobytes()
+    assert whole.vocabulary.tables.columns.tobytes() == single.vocabulary.tables.columns.tobytes()
+    assert whole.report() == single.report()
+
+
+@pytest.mark.parametrize("settings", CASES.values(), ids=CASES)
+def test_preparing_a_block_ahead_changes_no_bit(settings):
+    events = messy_events(2_500)
+    events = late_labels(events, np.random.default_rng(0), 200) if "id" in settings else events
+    whole, engine = Engine(ModelSettings(**settings)), Engine(ModelSettings(**settings))
+    found, earlier = [], None
+    for first in range(0, len(events), 37):
+        later = engine.prepare(block_of(events[first : first + 37]), "best")
+        found += [earlier().y_pred] if earlier else []
+        earlier = later
+    found.append(earlier().y_pred)
+    assert np.concatenate(found).tobytes() == whole.process(block_of(events), "best").y_pred.tobytes()
+    assert engine.report() == whole.report()

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -114,3 +116,11 @@ def test_lanes_that_chase_the_last_y_lose_their_weight_when_labels_are_late():
     x, y, _ = linear(20_000)
     y += np.sin(np.arange(len(y)) * np.pi / 24)  # a label 24 events old points the wrong way
     assert figures(learn(x, y, label_delay=24)[0])["r2"] > figures(learn(x, y)[0], "ridge")["r2"] - 0.02
+
+
+def test_ids_that_differ_in_a_few_characters_stay_apart():
+    letters = "0123456789abcdef"
+    ids = [f"{a}aa{b}aaa{c}aaa{d}{'0' * n}" for a, b, c, d in product(letters, repeat=4) for n in (0, 4, 5)]
+    engine = Engine(ModelSettings(id="id"))
+    engine.process(block_of([{"id": one, "a": 1.0} for one in ids]))
+    assert engine.report()["labels"]["waiting"] == len(ids)

@@ -27,15 +27,15 @@ from tests.support.workers import unlike_event
 
 
 def test_a_large_state_resumes_exactly_and_lost_offsets_stop_the_run(broker, group):
-    workers, lines = group(1, "--window", 100_000), events(150_000).encode().splitlines()
+    workers, lines = group(1, "--window", 125_000), events(150_000).encode().splitlines()
     packed = [b"\n".join(lines[first : first + 1000]) for first in range(0, len(lines), 1000)]
     produce(broker, workers.topic, packed[:119])
-    workers.run("w", "--refit-every", 20_000)
+    workers.run("w", "--refit-every", 25_000)
     produce(broker, workers.topic, packed[119:])
     assert "Resuming worker w at 119,000 events" in workers.run("w")
 
     ours = workers.until(lambda report: True)["workers"]["w"]["models"]
-    piped = cli("run", "--json", "--window", 100_000, "--refit-every", 20_000, input=b"\n".join(lines)).report
+    piped = cli("run", "--json", "--window", 125_000, "--refit-every", 25_000, input=b"\n".join(lines)).report
     assert (ours["sgd"], ours["ridge"]["coef"]) == (piped["models"]["sgd"], piped["models"]["ridge"]["coef"])
 
     head = workers.states.saved["w"].head
