@@ -77,19 +77,29 @@ class Encoder:
             Rows(np.zeros(size + 1, np.int64), self._columns, self._values, goal), y, rejects, actions
         )
 
-    def fill(self, block: Block, encoded: Encoded) -> Iterator[tuple[int, int]]:
+    def fill(self, block: Block, encoded: Encoded) -> Iterator[tuple[Rows, int, int]]:
         """Yield each span of events once its rows are ready, before later events change the vocabulary."""
         first = 0
         while first < len(block):
-            tables = self.vocabulary.tables
-            self._reserve(int(block.starts[-1] - block.starts[0]) + len(block) * len(tables.products))
+            self._reserve(self.most_cells(block, 0, len(block)))
             rows = self.rows(encoded)
-            end = kernels.encode(tables, self.cells(block), encoded.actions, first, self.scratch, rows)
+            end = self.fill_span(block, encoded, rows, first, len(block))
             if end > first:
-                yield first, end
-            if end < len(block):
-                self._grow(block, end)
+                yield rows, first, end
             first = end
+
+    def fill_span(self, block: Block, encoded: Encoded, rows: Rows, first: int, until: int) -> int:
+        """Write rows while the vocabulary will do, and give their end. If there are none, grow it."""
+        tables, actions = self.vocabulary.tables, encoded.actions[:until]
+        end = kernels.encode(tables, self.cells(block), actions, first, self.scratch, rows)
+        if end == first:
+            self._grow(block, first)
+        return end
+
+    def most_cells(self, block: Block, first: int, end: int) -> int:
+        return int(block.starts[end] - block.starts[first]) + (end - first) * len(
+            self.vocabulary.tables.products
+        )
 
     def rows(self, encoded: Encoded) -> Rows:
         return Rows(encoded.rows.starts, self._columns, self._values, encoded.rows.y)

@@ -108,8 +108,9 @@ class Engine:
             if labels is not None:
                 flags[labels] = 0
             steps = self._steps(flags, encoded.y, _NO_SLOTS, _NO_MEMOS)
-            for first, end in self.encoder.fill(block, encoded):
-                spans += self._spans(self.encoder.rows(encoded), steps, first, end)
+            fill = self._fill_window if flags.min(initial=at.LEARN) >= at.LEARN else self.encoder.fill
+            for rows, first, end in fill(block, encoded):
+                spans += self._spans(rows, steps, first, end)
             out = steps.out
         unlabelled = int(np.count_nonzero(np.isnan(encoded.y))) - len(rejects)
         self.events += len(block)
@@ -123,6 +124,19 @@ class Engine:
 
         return finish
 
+    def _fill_window(self, block: Block, encoded: Encoded) -> Iterator[tuple[Rows, int, int]]:
+        """Like `Encoder.fill`, for a block that is all learned: its cells go straight into the window."""
+        window, first = self.refits.window, 0
+        starts, other = np.empty((2, len(block) + 1), np.int64)  # neighbours may differ on the one they share
+        while first < len(block):
+            until = min(len(block), first + self.refits.next_stop - window.end)
+            starts[first] = window.reserve(until - first, self.encoder.most_cells(block, first, until))
+            rows = Rows(starts, window.open.columns, window.open.values, encoded.rows.y)
+            end = self.encoder.fill_span(block, encoded, rows, first, until)
+            if end > first:
+                yield rows, first, end
+                starts, other, first = other, starts, end
+
     def _process_with_join(
         self,
         waiting: Waiting,
@@ -135,8 +149,8 @@ class Engine:
         """All at once, since the next block's join moves the memos that the learner writes."""
         plan, rejects = waiting.plan(block, self.encoder.cells(block), encoded, times, labels)
         steps = self._steps(plan.flags, plan.y, plan.slots, waiting.memos)
-        for events in self.encoder.fill(block, encoded):
-            self._run(self._spans(*waiting.assemble(plan, self.encoder.rows(encoded), steps, *events)), serve)
+        for rows, first, end in self.encoder.fill(block, encoded):
+            self._run(self._spans(*waiting.assemble(plan, rows, steps, first, end)), serve)
         return steps.out[:, plan.step_of_event], rejects
 
     def _steps(self, flags: Any, y: Floats, slots: Ints, memos: Floats) -> at.Steps:

@@ -46,8 +46,9 @@ class Refits:
                 self.window.append(rows, flags, first, stop)
                 yield stop, self._at_stop()
                 first = stop
-        self.window.append(rows, flags, first, end)
-        yield end, None
+        if first < end:
+            self.window.append(rows, flags, first, end)
+            yield end, None
 
     def _at_stop(self) -> Fit | None:
         """Do what is due now that `next_stop` events are learned. Gives the new fit, if one was."""

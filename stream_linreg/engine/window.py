@@ -65,9 +65,22 @@ class Window:
     def end(self) -> int:
         return self.open_first + self.filled
 
+    def reserve(self, rows: int, cells: int) -> int:
+        """Make room in the open segment, and give its first free cell."""
+        self.open = with_room(self.open, self.filled, rows, cells)
+        return int(self.open.starts[self.filled])
+
     def append(self, rows: Rows, flags: Bytes, first: int, end: int) -> None:
-        self.open = with_room(self.open, self.filled, end - first, int(rows.starts[end] - rows.starts[first]))
-        self.filled = append_flagged(rows, flags, LEARN, first, end, self.open, self.filled)
+        if rows.values is self.open.values:  # the cells were written in place
+            added = slice(self.filled, self.filled + end - first)
+            self.open.starts[1:][added], self.open.y[added] = (
+                rows.starts[first + 1 : end + 1],
+                rows.y[first:end],
+            )
+            self.filled = added.stop
+        else:
+            self.reserve(end - first, int(rows.starts[end] - rows.starts[first]))
+            self.filled = append_flagged(rows, flags, LEARN, first, end, self.open, self.filled)
 
     def seal(self, size: int, numeric: Flags, will_be_fitted: bool) -> None:
         segment = Segment(self.open_first, self.open.cut(0, self.filled), None)
@@ -78,12 +91,10 @@ class Window:
             segment = segment if keep is None else segment.also_keeping(keep)
         self.wild_sealed += segment.wild
         start = self.end - size
-        # Fresh memory costs a page fault every few rows. One that a checkpoint has seen may still be in use.
-        spare = [old.rows for old in self.sealed if old.end <= start and old.name is None and not old.wild]
         self.sealed = [kept for kept in (*self.sealed, segment) if kept.end > start]
         self.open_first, self.filled = self.end, 0
         cells = int(segment.rows.starts[-1])
-        self.open = spare[0] if spare else empty_rows(segment.rows.size, cells + cells // 16)
+        self.open = empty_rows(segment.rows.size, cells + cells // 8)
 
     def _open_segment(self, numeric: Flags) -> Segment:
         rows = judged = self.open.cut(0, self.filled)

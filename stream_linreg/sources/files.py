@@ -84,7 +84,7 @@ class FileSource:
         self._buffers = BufferPool()
         self._items: queue.Queue[_Item | BaseException | None] = queue.Queue(PIECES_AHEAD)
         self._local = threading.local()
-        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_DECODERS), "decode", give_way)
+        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_DECODERS), "decode")
         self._reader = threading.Thread(target=self._read_all, name="read", daemon=True)
         self._reader.start()
 
@@ -160,6 +160,7 @@ class FileSource:
         self._stop.close()
 
     def _read_all(self) -> None:
+        give_way()
         outcome: BaseException | None = None
         done_bytes = 0
         for path, size in zip(self._paths, self._sizes, strict=True):

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 
 def give_way() -> None:
-    """Let the engine's thread go first: it is the one stage that cannot be spread over cores."""
+    """Put this thread, and those it starts, behind the engine's, whose work cannot be spread further."""
     if sys.platform == "linux":  # elsewhere the whole process would be lowered
         with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # on waking, it waits its turn
             os.nice(5)
