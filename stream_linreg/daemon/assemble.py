@@ -118,7 +118,7 @@ def _open_source(given: Given, files: list[str], model: ModelSettings, position:
         raise SettingsError(f"--id {KEY_AS_ID} is the key of a Kafka record; for files, give --id a field")
     from stream_linreg.sources.files import FileSource
 
-    return FileSource(files, model, settings, position)
+    return FileSource(files, model, settings, position, cores_taken=1)
 
 
 def _open_sinks(

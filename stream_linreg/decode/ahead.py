@@ -1,6 +1,6 @@
 """Short decimals, found and converted a stretch of bytes at a time before the scanner comes to them.
 
-Taken apart from the layout, the conversion has no branch, and does eight numbers at once.
+Taken apart from the layout, the conversion does eight numbers at once.
 """
 
 import numpy as np
@@ -89,8 +89,8 @@ def _power(points: Words) -> Vector:
 
 
 @inline
-def _convert(far: Words, near: Words, point: int) -> tuple[Words, Words]:
-    """The size and float bits of the number that ends two words; size 0 if it is not short and plain."""
+def _convert(far: Words, near: Words, point: int) -> tuple[Words, Vector]:
+    """The bits that the digits ending two words fill, or 128 if they are too many; and their value."""
     bits, points, mantissa = _run(near, point)
     power = _power(points)
     if any_set(bits & 64):
@@ -98,15 +98,19 @@ def _convert(far: Words, near: Words, point: int) -> tuple[Words, Words]:
         mantissa += upper * _factor(points, _E7, _E8)
         power *= _power(far_points) * _factor(far_points, _E8, _ONE)
         bits, points = bits + far_bits, points | far_points >> 1
+    return choose(points & points - 1, 128, bits), mantissa / power
 
-    head = far >> 120 - bits | near << bits - 56 | near >> 56 - bits  # from the byte before the run
+
+@inline
+def _check(far: Words, near: Words, bits: Words) -> tuple[Words, Words]:
+    """The number's size, or 0 if JSON would not write it so; and its sign bit."""
+    head = far >> 120 - bits | near << bits - 56 | near >> 56 - bits  # from the byte before the digits
     positive = (head ^ MINUS) & 0xFF
     head ^= _ONES * u64(ZERO)
     digits = bytes_below(head, 10)
     leading_zero = bytes_below(head, 1) & digits >> 8
-    faults = bits & 128 | points & points - 1 | (digits ^ _ALL | leading_zero) & 0xFF00
-    size = (bits >> 3) + choose(positive, 0, 1)
-    return choose(faults, 0, size), as_words(mantissa / power) | choose(positive, 0, _SIGN)
+    faults = bits & 128 | (digits ^ _ALL | leading_zero) & 0xFF00
+    return choose(faults, 0, (bits >> 3) + choose(positive, 0, 1)), choose(positive, 0, _SIGN)
 
 
 @inline
@@ -135,9 +139,15 @@ def look_ahead(data: Bytes, position: int, limit: int, rules: Record, ahead: Rec
         tails[k + k], tails[k + k + u64(1)] = word_at(data, ends[k] - TAIL), word_at(data, ends[k] - 8)
     point = i64(rules.bare_point)
     for k in range(0, count, LANES):
-        size, value = _convert(load_alternate(tails, 2 * k), load_alternate(tails, 2 * k + 1), point)
+        bits, value = _convert(load_alternate(tails, 2 * k), load_alternate(tails, 2 * k + 1), point)
+        store_words(ahead.starts, k, bits)
+        store_words(ahead.values, k, as_words(value))
+    for k in range(0, count, LANES):  # in one loop, the chain of steps is too long to overlap the next
+        size, sign = _check(
+            load_alternate(tails, 2 * k), load_alternate(tails, 2 * k + 1), load_words(ahead.starts, k)
+        )
         store_words(ahead.starts, k, choose(size, load_words(ends, k) - size, -1))
-        store_words(ahead.values, k, value)
+        store_words(ahead.values, k, load_words(ahead.values, k) | sign)
     missed = 0
     for k in range(min(count, _SAMPLE)):
         missed += ahead.starts[k] < 0

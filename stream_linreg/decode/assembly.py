@@ -9,7 +9,7 @@ from stream_linreg.decode.ahead import BOUND
 from stream_linreg.decode.buffers import BufferPool
 from stream_linreg.decode.events import Event
 from stream_linreg.decode.layout import Layouts
-from stream_linreg.decode.scanner import EVENTS, OVER_BOUND, SPILLED, TARGETS, Output
+from stream_linreg.decode.output import EVENTS, OVER_BOUND, SPILLED, TARGETS, Output
 
 MAX_PATIENCE = 1024
 # Of the arrays of an Output, widest first so that all are aligned.

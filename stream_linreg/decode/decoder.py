@@ -14,7 +14,8 @@ from stream_linreg.decode.dialect import Dialect, record_dialect
 from stream_linreg.decode.events import BAD_TARGET, TOO_LONG
 from stream_linreg.decode.json_events import JsonEvents
 from stream_linreg.decode.layout import Layouts
-from stream_linreg.decode.scanner import TARGETS, Output, scan
+from stream_linreg.decode.output import TARGETS, Output
+from stream_linreg.decode.scanner import scan
 from stream_linreg.decode.spelling import UnusableError
 from stream_linreg.errors import InputError
 from stream_linreg.limits import MAX_EVENT_BYTES

@@ -1,50 +1,28 @@
 """The layout scanner: compares known literals and converts the values between them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints
-from stream_linreg.decode.ahead import BOUND, forget, look_ahead
+from stream_linreg.arrays import Bytes
+from stream_linreg.decode.ahead import forget
 from stream_linreg.decode.framing import CR, LF, NO_QUOTING, QUOTE, line_end
-from stream_linreg.decode.layout import ALL_SAME, END, ID, NEVER, TARGET, Tables, bucket_at, key_size
+from stream_linreg.decode.layout import END, ID, TARGET, Tables, bucket_at, key_size
 from stream_linreg.decode.numbers import plain_decimal
+from stream_linreg.decode.output import EVENTS, POSITION, SPILLED, TARGETS, Output, put_number
+from stream_linreg.decode.runs import claim, ends_number, number_at, scan_numbers
 from stream_linreg.decode.slots import ABSENT, NUMBER, TEXT, UNSURE, Syntax, read_slot
 from stream_linreg.jit import inline, kernel
-from stream_linreg.jit.vector import Record
 from stream_linreg.jit.words import (
-    Word,
     byte_at,
     float_from_bits,
     i64,
     likely,
     same_bytes,
-    same_mask,
     u64,
     word_at,
 )
 from stream_linreg.limits import MAX_EVENT_BYTES, MAX_FIELDS
 
-# Entries of `Output.progress`.
-POSITION, EVENTS, SPILLED, TARGETS, OVER_BOUND = range(5)
 BYTE_ORDER_MARK = 0xBFBBEF
-
-
-class Output(NamedTuple):
-    """Room for the most events and cells that the input could hold."""
-
-    progress: Ints
-    record_starts: Ints  # given for separate records, and filled in for lines
-    record_ends: Ints
-    starts: Ints
-    y: Floats
-    id_starts: Ints
-    id_ends: Ints
-    misses: Ints  # the events of the latest call that are left to the library, without cells
-    values: Floats
-    keys: Indices
-    id_is_number: Flags
-    spill: Bytes  # text with its escapes undone
 
 
 @inline
@@ -59,114 +37,6 @@ def _at_end(data: Bytes, position: int, limit: int, newline: int) -> bool:
         (byte == CR) & (position + 1 < limit) & (byte_at(data, position + 1) == LF)
     )
     return bool((position == limit) | (line_break & (newline >= 0)))
-
-
-@inline
-def _scan_numbers(
-    data: Bytes, position: int, limit: int, tables: Tables, syntax: Syntax, out: Output, last: int, cell: int
-) -> tuple[int, int, int]:
-    """Run through plain numeric features in their usual order. Gives the new position, last step and cell.
-
-    `_scan_event` could read these too, but most of the time goes here, and a small loop stays in registers.
-    """
-    nodes, ahead = tables.nodes, tables.ahead[0]
-    stamp, k = tables.stamps[0], u64(ahead.next)
-    while True:
-        previous = nodes[u64(last)]
-        index = i64(previous.successor)
-        node = nodes[u64(index)]
-        if _is_plain_step(data, position, tables, node):
-            if ahead.starts[k] == position + node.size:
-                taken = _take_run(
-                    data, position, tables, index, k, out.keys[u64(cell) :], out.values[u64(cell) :]
-                )
-                if not taken:
-                    break
-                last, cell, k = index + taken - 1, cell + taken, k + u64(taken)
-                position = ahead.ends[k - u64(1)]
-                continue
-        elif node.unchecked == NEVER:
-            break
-        else:
-            index = i64(tables.buckets[bucket_at(data, position, key_size(data, position), previous.after)])
-            node = nodes[u64(index)]
-            if not (_is_plain_step(data, position, tables, node) & (node.before == previous.after)):
-                break
-            previous.successor = index
-        after, value, k = _number_at(data, position + node.size, limit, ahead, k, syntax)
-        if not (after and _claim(tables, node, stamp)):
-            break
-        _put_number(out, cell, node.role, value)
-        position, last, cell = after, index, cell + 1
-    ahead.next = k
-    return position, last, cell
-
-
-@inline
-def _take_run(
-    data: Bytes, position: int, tables: Tables, step: int, k: Word, keys: Indices, values: Floats
-) -> int:
-    """Match steps that are stored in a row to numbers found ahead, so that none waits for the one before."""
-    ahead, stamp, taken = tables.ahead[0], tables.stamps[0], u64(0)
-    most = u64(tables.nodes[u64(step)].run)
-    while True:
-        node = tables.nodes[u64(step) + taken]
-        if not likely(ahead.starts[k + taken] == position + node.size):
-            break
-        if not likely(_is_plain_step(data, position, tables, node)):
-            break
-        if not likely(_claim(tables, node, stamp)):
-            break
-        keys[taken], values[taken], position = node.role, ahead.values[k + taken], ahead.ends[k + taken]
-        taken += u64(1)
-        if not likely(taken < most):
-            break
-    return i64(taken)
-
-
-@inline
-def _put_number(out: Output, cell: int, key: int, value: float) -> None:
-    out.keys[u64(cell)], out.values[u64(cell)] = key, value
-    if not likely(abs(value) <= BOUND):
-        out.progress[OVER_BOUND] = 1
-
-
-@inline
-def _claim(tables: Tables, node: Record, stamp: int) -> bool:
-    """False if the event has had this field already."""
-    if node.claim:
-        if not likely(tables.stamps[u64(node.claim)] != stamp):
-            return False
-        tables.stamps[u64(node.claim)] = stamp
-    return True
-
-
-@inline
-def _is_plain_step(data: Bytes, position: int, tables: Tables, node: Record) -> bool:
-    return bool((same_mask(data, position, tables.literals, node.text) | node.unchecked) == ALL_SAME)
-
-
-@inline
-def _number_at(
-    data: Bytes, start: int, limit: int, ahead: Record, k: Word, syntax: Syntax
-) -> tuple[int, float, Word]:
-    """The end and value of a plain number, or 0; and which of those found ahead should come next."""
-    if not likely(ahead.starts[k] == start):
-        if ahead.covered <= start < limit:
-            look_ahead(data, start, limit, syntax.rules[0], ahead)
-            k = u64(0)
-        while ahead.ends[k] <= start:
-            k += u64(1)
-        if ahead.starts[k] != start:
-            size, value = plain_decimal(data, start, i64(syntax.rules[0].bare_point))
-            whole = size > 0 and start + size <= limit and _ends_number(data, start + size, syntax)
-            return start + size if whole else 0, value, k
-    return ahead.ends[k], ahead.values[k], k + u64(1)
-
-
-@inline
-def _ends_number(data: Bytes, position: int, syntax: Syntax) -> bool:
-    return bool(syntax.rules[0].ends_number[u64(byte_at(data, position))])
 
 
 @inline
@@ -190,7 +60,7 @@ def _scan_event(
     while True:
         if searches == 0:
             fields -= cell
-            position, last, cell = _scan_numbers(data, position, limit, tables, syntax, out, last, cell)
+            position, last, cell = scan_numbers(data, position, limit, tables, syntax, out, last, cell)
             fields += cell
             index = i64(nodes[u64(last)].successor)
         previous, node = nodes[u64(last)], nodes[u64(index)]
@@ -202,12 +72,12 @@ def _scan_event(
             if likely(node.role != END):
                 kind, after, ahead = NUMBER, 0, tables.ahead[0]
                 if node.role != ID and byte_at(data, start) != QUOTE:
-                    after, value, ahead.next = _number_at(data, start, limit, ahead, u64(ahead.next), syntax)
+                    after, value, ahead.next = number_at(data, start, limit, ahead, u64(ahead.next), syntax)
                 elif node.role != ID:
                     size, value = plain_decimal(data, start + 1, i64(rules.point))
                     after = start + size + 2
                     closed = (size > 0) & (after <= limit) & (byte_at(data, after - 1) == QUOTE)
-                    after = after if closed & _ends_number(data, after, syntax) else 0
+                    after = after if closed & ends_number(data, after, syntax) else 0
                 if not after:
                     kind, after, value, text_start, text_end = read_slot(
                         data, start, limit, syntax, node.role == ID, out.spill, spilled
@@ -238,11 +108,11 @@ def _scan_event(
                     return -1
                 stamps[u64(tables.opened[u64(entry)])] = stamp
                 entry += 1
-        if not _claim(tables, node, stamp):
+        if not claim(tables, node, stamp):
             return -1
 
         if likely((kind == NUMBER) & (node.role >= 0)):
-            _put_number(out, cell, node.role, value)
+            put_number(out, cell, node.role, value)
             cell += 1
         elif node.role == END:
             if (fields > MAX_FIELDS) | ((absent == fields) & (not rules.json)):  # an empty row is no event

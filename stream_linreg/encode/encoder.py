@@ -8,7 +8,7 @@ import numpy as np
 from stream_linreg import limits
 from stream_linreg.arrays import Block, Bytes, Columns, Floats, Indices, Rows
 from stream_linreg.config.model import ModelSettings
-from stream_linreg.encode import kernels
+from stream_linreg.encode import kernels, lookup, screening
 from stream_linreg.encode import tables as t
 from stream_linreg.encode.vocabulary import Vocabulary, is_named
 
@@ -61,13 +61,13 @@ class Encoder:
         size = len(block)
         y, goal, faults = np.empty(size), np.empty(size), np.empty(size, np.uint8)
         sentinels, rejects = self.vocabulary.tables.sentinels, block.rejects
-        if kernels.screen(
+        if screening.screen(
             self.cells(block), sentinels, self.largest, self.settings.log_target, y, goal, faults
         ):
             reasons = {
-                kernels.HUGE_TARGET: f"the target's magnitude is over {limits.MAX_MAGNITUDE:g}",
-                kernels.TARGET_NOT_POSITIVE: "--log-target needs a target above 0",
-                kernels.HUGE_FEATURE: f"a feature's magnitude is over {self.largest:.3g}",
+                screening.HUGE_TARGET: f"the target's magnitude is over {limits.MAX_MAGNITUDE:g}",
+                screening.TARGET_NOT_POSITIVE: "--log-target needs a target above 0",
+                screening.HUGE_FEATURE: f"a feature's magnitude is over {self.largest:.3g}",
             }
             rejects = rejects | {i: reasons[faults[i]] for i in np.flatnonzero(faults).tolist()}
         actions = (y == y).view(np.uint8) + np.uint8(t.READ) if grow else np.full(size, t.READ, np.uint8)
@@ -141,7 +141,7 @@ class Encoder:
         vocabulary, names = self.vocabulary, self.field_names(block)
         start, end = block.starts[event : event + 2]
         keys = block.keys[start:end]
-        needy = np.flatnonzero(self.scratch.needs[: end - start] < kernels.NOTHING).tolist()
+        needy = np.flatnonzero(self.scratch.needs[: end - start] < lookup.NOTHING).tolist()
         named = [(names[max(keys[cell], ~keys[cell])], cell) for cell in needy]
         named.sort(key=lambda item: (_natural(item[0]), item[0]))
 
@@ -157,7 +157,7 @@ class Encoder:
         if numbers:
             vocabulary.add_numbers(list(dict.fromkeys(numbers)), int(np.count_nonzero(keys >= 0)))
         for name, cell in named:
-            if self.scratch.needs[cell] == kernels.NEW_PROOF:
+            if self.scratch.needs[cell] == lookup.NEW_PROOF:
                 vocabulary.prove(name)
             elif self.scratch.hashes[cell]:
                 vocabulary.add_level(name, _value_text(block, start + cell), int(self.scratch.hashes[cell]))

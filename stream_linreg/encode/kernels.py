@@ -1,18 +1,16 @@
-"""Cells to rows: screening an event's values, and finding each one's column."""
+"""Cells to rows, in column order."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from stream_linreg import limits
-from stream_linreg.arrays import Bytes, Floats, Rows
+from stream_linreg.arrays import Bytes, Rows
+from stream_linreg.encode.lookup import NOTHING, column_of, count_text
+from stream_linreg.encode.screening import is_sentinel
 from stream_linreg.encode.tables import (
-    DATE,
-    FORCED,
     GROW,
     IGNORED,
-    LEVEL_SLOTS,
     SKIP,
     UNKNOWN,
     Cells,
@@ -20,139 +18,11 @@ from stream_linreg.encode.tables import (
     Tables,
 )
 from stream_linreg.jit import inline, kernel
-from stream_linreg.jit.words import Word, i64, multiply_high, prefetch, trailing_zeros, u32, u64, word_at
-
-# A text field may take this many columns on trust. It shows as a feature, and takes more, once one value
-# in REPEAT_SHARE is a repeat: identifiers never get there, and a few thousand shuffled levels do.
-TRIAL_LEVELS = 256
-REPEAT_SHARE = 20
-PROBE_EVERY = 64
+from stream_linreg.jit.words import i64, prefetch, trailing_zeros, u32, u64
 
 # Events in a row with the same keys, after which it pays to work out where each value goes.
 TRACE_AFTER = 3
-CELLS_AHEAD = 256
-
-# Faults that `screen` finds.
-USABLE, HUGE_TARGET, TARGET_NOT_POSITIVE, HUGE_FEATURE = range(4)
-
-# What a cell needs before its event can be encoded, in place of a column.
-NOTHING, NEW_COLUMN, NEW_PROOF = -1, -2, -3
-
-_STIRRER = u64(0x9E3779B97F4A7C15)
-
-
-@inline
-def _is_sentinel(sentinels: Floats, value: float) -> bool:
-    found = False
-    for sentinel in sentinels:
-        found |= value == sentinel
-    return found
-
-
-@kernel
-def screen(
-    cells: Cells, sentinels: Floats, largest: float, take_log: bool, y: Floats, goal: Floats, faults: Bytes
-) -> int:
-    """Fill in each event's target, what is learned for it, and its fault. Returns the number of faults."""
-    any_huge = False
-    if cells.bound > largest:
-        for c in range(u64(cells.starts[0]), u64(cells.starts[len(y)])):
-            any_huge |= abs(cells.values[c]) > largest
-    count = 0
-    for i in range(len(y)):
-        target = np.nan if _is_sentinel(sentinels, cells.y[i]) else cells.y[i]
-        fault = USABLE
-        if abs(target) > limits.MAX_MAGNITUDE:
-            fault = HUGE_TARGET
-        elif take_log and target <= 0:
-            fault = TARGET_NOT_POSITIVE
-        elif any_huge:
-            for c in range(cells.starts[i], cells.starts[i + 1]):
-                key, value = cells.keys[c], cells.values[c]
-                used = key >= 0 and cells.field_of_key[key] != IGNORED
-                if used and abs(value) > largest and not _is_sentinel(sentinels, value):
-                    fault = HUGE_FEATURE
-        faults[i] = fault
-        count += fault != USABLE
-        y[i] = target if fault == USABLE else np.nan
-        goal[i] = math.log(y[i]) if take_log else y[i]
-    return count
-
-
-@inline
-def _stir(word: Word) -> Word:
-    """Both halves of a wide product, so that every bit sways every other."""
-    return multiply_high(word, _STIRRER) ^ word * _STIRRER
-
-
-@inline
-def hash_bytes(data: Bytes, start: int, end: int, seed: int) -> Word:
-    code = _stir(u64(seed) ^ _STIRRER) + u64(end - start)
-    while end - start > 8:
-        code, start = _stir(code ^ word_at(data, start)), start + 8
-    last = word_at(data, start) << u64(64 - 8 * (end - start)) if end > start else u64(0)
-    return _stir(_stir(code) ^ last)
-
-
-@inline
-def _level_hash(cells: Cells, c: int, field: int) -> Any:
-    if cells.keys[c] < 0:
-        span = i64(np.float64(cells.values[c]).view(np.int64))
-        return hash_bytes(cells.text, span >> 32, (span >> 32) + (span & 0xFFFFFFFF), field)
-    bits = i64(np.float64(cells.values[c] + 0.0).view(np.int64))  # adding 0 makes −0 and 0 one category
-    return hash_bytes(cells.text, 0, 0, bits ^ (bits >> 32) ^ ~(field << 20))
-
-
-@inline
-def _find_slot(tables: Tables, level_hash: Any) -> int:
-    slot = np.int64(level_hash & u64(LEVEL_SLOTS - 1))
-    while tables.level_slots[slot] != UNKNOWN and tables.columns[tables.level_slots[slot]].hash != level_hash:
-        slot = (slot + 1) & (LEVEL_SLOTS - 1)
-    return int(slot)
-
-
-@inline
-def _is_numeric(tables: Tables, field: Any) -> bool:
-    return bool(field.column >= 0 and tables.columns[field.column].seen > field.texts)
-
-
-@inline
-def _column_of(tables: Tables, cells: Cells, c: int) -> tuple[int, int, Any]:
-    """For a cell that is no known number: its column or NOTHING, what it needs first, and its hash."""
-    key, level_hash = cells.keys[c], u64(0)
-    index = cells.field_of_key[key if key >= 0 else ~key]
-    if index <= IGNORED or (key >= 0 and _is_sentinel(tables.sentinels, cells.values[c])):
-        return NOTHING, NOTHING, level_hash
-    if index == UNKNOWN:
-        return NOTHING, NEW_COLUMN, level_hash
-    field = tables.fields[index]
-    if key >= 0 and field.mode != FORCED:
-        return NOTHING, NEW_COLUMN if field.column == UNKNOWN else NOTHING, level_hash
-    if field.mode == DATE or _is_numeric(tables, field):
-        return NOTHING, NOTHING, level_hash
-    level_hash = _level_hash(cells, c, index)
-    column = np.int64(tables.level_slots[_find_slot(tables, level_hash)])
-    if column != UNKNOWN:
-        is_repeat = tables.columns[column].seen > 0
-        proves = is_repeat and not field.proven and (field.repeats + 1) * REPEAT_SHARE >= field.texts
-        return int(column), NEW_PROOF if proves else NOTHING, level_hash
-    trusted = (
-        field.levels < TRIAL_LEVELS or field.repeats * REPEAT_SHARE >= field.texts or field.mode == FORCED
-    )
-    trusted |= level_hash == field.probe
-    has_room = field.levels < limits.MAX_LEVELS and tables.width[0] < limits.MAX_COLUMNS
-    return NOTHING, NEW_COLUMN if trusted and has_room else NOTHING, level_hash
-
-
-@inline
-def _count_text(tables: Tables, cells: Cells, c: int, column: int, level_hash: Any) -> None:
-    key = cells.keys[c]
-    index = cells.field_of_key[key if key >= 0 else ~key]
-    if index >= 0 and (key < 0 or tables.fields[index].mode == FORCED):
-        tables.fields[index].repeats += column >= 0 and tables.columns[column].seen > 0
-        tables.fields[index].texts += 1
-        if tables.fields[index].texts % PROBE_EVERY == 0:
-            tables.fields[index].probe = level_hash
+CELLS_AHEAD = 256  # at which text is fetched
 
 
 @inline
@@ -175,7 +45,7 @@ def _scatter(tables: Tables, cells: Cells, start: Any, end: Any, scratch: Scratc
         key, value = cells.keys[c], cells.values[c]
         index = cells.field_of_key[u32(key)] if key >= 0 else UNKNOWN
         column = tables.fields[u32(index)].column if index >= 0 else UNKNOWN
-        if column < 0 or (len(tables.sentinels) and _is_sentinel(tables.sentinels, value)):
+        if column < 0 or (len(tables.sentinels) and is_sentinel(tables.sentinels, value)):
             scratch.others[others] = c - start
             others += u64(key < 0 or index > IGNORED)
         elif column < 64:  # most are, and a word in a register makes no cell wait for the last
@@ -218,7 +88,7 @@ def _find_others(tables: Tables, cells: Cells, start: int, others: int, grows: b
     lowest = limits.MAX_COLUMNS
     for k in range(u64(others)):
         cell = u32(scratch.others[k])
-        column, need, scratch.hashes[cell] = _column_of(tables, cells, start + cell)
+        column, need, scratch.hashes[cell] = column_of(tables, cells, start + cell)
         found = scratch.found[k] = need if grows and need != NOTHING else column
         lowest = lowest if found == NOTHING else min(lowest, found)
     return lowest
@@ -233,7 +103,7 @@ def _take_others(
         if column >= 0:
             _put(scratch, column, 1.0)
         if grows:
-            _count_text(tables, cells, start + cell, column, scratch.hashes[cell])
+            count_text(tables, cells, start + cell, column, scratch.hashes[cell])
 
 
 @inline

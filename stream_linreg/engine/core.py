@@ -7,14 +7,15 @@ import msgspec
 import numpy as np
 
 from stream_linreg.arrays import Block, Bytes, Columns, Flags, Floats, Ints, Outcome, Rows, State
-from stream_linreg.config.model import FIXED_ON_RESUME, ModelSettings, Serve
+from stream_linreg.config.model import ModelSettings, Serve
 from stream_linreg.encode.encoder import Encoded, Encoder
 from stream_linreg.encode.tables import GROW, READ, SKIP
 from stream_linreg.engine import report
 from stream_linreg.engine.predictor import Predictor, outcome_of
 from stream_linreg.engine.refits import Refits
+from stream_linreg.engine.resuming import check_settings
 from stream_linreg.engine.roles import RoleNotices
-from stream_linreg.errors import DivergedError, SettingsError
+from stream_linreg.errors import DivergedError
 from stream_linreg.learn import kernel, metrics
 from stream_linreg.learn import layout as at
 from stream_linreg.learn.baseline import RiverBaseline
@@ -246,7 +247,7 @@ class Engine:
     @classmethod
     def restore(cls, state: State, settings: ModelSettings) -> "Engine":
         saved = msgspec.convert(state.meta["settings"], ModelSettings)
-        _check_fit(saved, settings, state)
+        check_settings(saved, settings, state)
         engine = cls(settings)
         for name, piece in engine._pieces().items():
             if name in state.meta:
@@ -272,19 +273,3 @@ def _diverged(settings: ModelSettings, event: int) -> DivergedError:
     return DivergedError(
         f"SGD diverged at event {event:,} with --alpha {settings.alpha}: {remedy} or use --alpha auto"
     )
-
-
-def _check_fit(saved: ModelSettings, settings: ModelSettings, state: State) -> None:
-    for name in FIXED_ON_RESUME:
-        old, new = getattr(saved, name), getattr(settings, name)
-        if (set(old) != set(new)) if isinstance(old, tuple) else (old != new):
-            raise SettingsError(
-                f"the saved model has {name.replace('_', '-')} = {old!r}, which cannot change to {new!r}: "
-                "leave the setting out, or use a new --state folder"
-            )
-    fields = state.meta["vocabulary"]["fields"]
-    for old, _, _ in (pair.partition("=") for pair in set(settings.rename) - set(saved.rename)):
-        if fields and old not in fields:
-            raise SettingsError(f"--rename: the model has no field {old!r}; it has {', '.join(fields[:20])}")
-    if saved.id and not settings.id:
-        raise SettingsError("the saved model joins late labels by --id, which cannot be turned off")

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from stream_linreg.arrays import Bytes, Floats, Indices, Ints, Rows
-from stream_linreg.encode.kernels import encode, screen
+from stream_linreg.encode.kernels import encode
+from stream_linreg.encode.screening import screen
 from stream_linreg.encode.tables import GROW, READ, Cells, Scratch, Tables
 from stream_linreg.jit import Kernel
 from stream_linreg.jit.words import i64, u64

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints, Rows, Texts
-from stream_linreg.encode.kernels import hash_bytes
+from stream_linreg.encode.hashing import hash_bytes
 from stream_linreg.encode.tables import GROW, IGNORED, SKIP, Cells
 from stream_linreg.jit import Kernel, inline, kernel
 from stream_linreg.jit.vector import Record, Records

@@ -25,14 +25,14 @@ from stream_linreg.errors import InputError
 from stream_linreg.sources.content import Content, RawInput, Stopped, StopSignal
 from stream_linreg.sources.contract import Batch, Places, Position, Status
 from stream_linreg.sources.ledger import Identity, Ledger, Mark, find_match
-from stream_linreg.sources.pieces import Cutter, Piece, Refused
+from stream_linreg.sources.pieces import Cutter, Piece, Refused, has_costly_events
 from stream_linreg.sources.priority import give_way
 from stream_linreg.sources.window import Window
 
 log = logging.getLogger("stream_linreg")
 
 STDIN = "-"
-PIECES_AHEAD = 4
+PIECES_AHEAD = 2
 MOST_DECODERS = 3  # more would outrun the engine
 
 
@@ -67,10 +67,16 @@ class FileSource:
     """A `Source` that reads `paths` in order; "-" is stdin. Only regular files have a position.
 
     Where nothing will be resumed, `position` may be None: each file is read whole, even if given twice.
+    `cores_taken` are left to the caller.
     """
 
     def __init__(
-        self, paths: Sequence[str], model: ModelSettings, input: InputSettings, position: Position | None
+        self,
+        paths: Sequence[str],
+        model: ModelSettings,
+        input: InputSettings,
+        position: Position | None,
+        cores_taken: int = 0,
     ):
         self._paths = list(paths) or [STDIN]
         self._sizes = [_regular_size(path) for path in self._paths]
@@ -84,7 +90,9 @@ class FileSource:
         self._buffers = BufferPool()
         self._items: queue.Queue[_Item | BaseException | None] = queue.Queue(PIECES_AHEAD)
         self._local = threading.local()
-        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_DECODERS), "decode")
+        self._pool = ThreadPoolExecutor(
+            max(1, min((os.cpu_count() or 1) - cores_taken, MOST_DECODERS)), "decode"
+        )
         self._reader = threading.Thread(target=self._read_all, name="read", daemon=True)
         self._reader.start()
 
@@ -188,7 +196,8 @@ class FileSource:
     def _read(self, fd: int, name: str, resumes: bool, bytes_before: int) -> int:
         """Queue all that is new in one input, and give its size."""
         raw = RawInput(fd, self._stop, from_start=resumes)
-        window = Window(Content(raw, self._input.encoding), self._buffers, hashed=resumes)
+        long_reads = not has_costly_events(self._model)
+        window = Window(Content(raw, self._input.encoding), self._buffers, resumes, long_reads)
         cutter = Cutter(window, name, raw.live, self._model, self._input)
         identity = Identity(name, window, cutter.dialect) if resumes else None
         if identity and window.stopped:

@@ -31,7 +31,8 @@ from stream_linreg.sources.window import Window
 
 log = logging.getLogger("stream_linreg")
 
-EVENTS_A_PIECE = 1 << 15  # roughly; short events take far more memory decoded than as text
+# Roughly. Short events take far more memory decoded than as text.
+EVENTS_A_PIECE, COSTLY_EVENTS_A_PIECE = 1 << 16, 1 << 13
 SAMPLE_BYTES = 4096
 _UNREADABLE = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "this is UTF-32 text: add --encoding utf-32",
@@ -44,6 +45,11 @@ _UNREADABLE = {
         b"\x28\xb5\x2f\xfd",
     ): "only gzip is unpacked: pipe this through its own program",
 }
+
+
+def has_costly_events(model: ModelSettings) -> bool:
+    """Products multiply the memory that a block takes, and river its time."""
+    return model.degree > 1 or model.baseline == "river"
 
 
 class Piece(NamedTuple):
@@ -65,6 +71,7 @@ class Cutter:
 
     def __init__(self, window: Window, name: str, live: bool, model: ModelSettings, settings: InputSettings):
         self._window, self._live = window, live
+        self._most_events = COSTLY_EVENTS_A_PIECE if has_costly_events(model) else EVENTS_A_PIECE
         self.ends_in_object = False  # known once the last piece is given
         self._long_first_lines: list[Refused] = []
         opening = self._sniff(live, model, settings)
@@ -129,9 +136,9 @@ class Cutter:
     def _take_lines(self, size: int) -> Iterator[Piece]:
         while size > 0:
             data, part = self._window.view(), size
-            if size > EVENTS_A_PIECE:
+            if size > self._most_events:
                 lines = 1 + int(np.count_nonzero(data[:SAMPLE_BYTES] == self._newline))
-                most = EVENTS_A_PIECE * SAMPLE_BYTES // lines
+                most = self._most_events * SAMPLE_BYTES // lines
                 if most < size:
                     part = lines_end(data, 0, most, self._delimiter, self._newline, False, False) or size
             yield self._take(part)
@@ -180,7 +187,7 @@ class Cutter:
     def _objects(self) -> Iterator[Piece | Refused]:
         window, state = self._window, np.zeros(SKIM_STATE, np.int64)
         while True:
-            starts, ends = np.empty((2, min(len(window) + 2, EVENTS_A_PIECE)), np.int64)
+            starts, ends = np.empty((2, min(len(window) + 2, self._most_events)), np.int64)
             count = find_objects(window.view(), 0, len(window), starts, ends, state)
             rest = int(starts[count])
             if count:

@@ -9,13 +9,16 @@ from stream_linreg.errors import InputError
 from stream_linreg.sources.content import READ_BYTES, Content, Stopped
 
 TAIL_BYTES = 256
+# Threads hand fewer and longer reads on with less waiting. A short input would only start later for them.
+LONG_READ_BYTES, LONG_AFTER_BYTES = 8 << 20, 48 << 20
 
 
 class Window:
     """Bytes are only ever appended to a buffer, so views of it stay valid for as long as they are held."""
 
-    def __init__(self, content: Content, pool: BufferPool, hashed: bool) -> None:
+    def __init__(self, content: Content, pool: BufferPool, hashed: bool, long_reads: bool = False) -> None:
         self._content, self._pool = content, pool
+        self._long_reads = long_reads and not content.live
         self._buffer = np.zeros(PADDING, np.uint8)
         self._start = self._end = 0
         self.offset = 0  # bytes consumed
@@ -36,6 +39,10 @@ class Window:
     def stopped(self) -> bool:
         return isinstance(self.interruption, Stopped)
 
+    @property
+    def read_bytes(self) -> int:
+        return LONG_READ_BYTES if self._long_reads and self.offset >= LONG_AFTER_BYTES else READ_BYTES
+
     def view(self, size: int | None = None) -> Bytes:
         """The first `size` bytes, or all, and their padding."""
         return self._buffer[self._start : (self._end if size is None else self._start + size) + PADDING]
@@ -44,12 +51,12 @@ class Window:
         """Wait for more bytes. False if there are none."""
         if self.ended:
             return False
-        size = len(self)
-        if len(self._buffer) - self._end < READ_BYTES // 4:
-            buffer = self._pool.take((2 * size // READ_BYTES + 1) * READ_BYTES)
+        size, step = len(self), self.read_bytes
+        if len(self._buffer) - self._end < step // 4:
+            buffer = self._pool.take((2 * size // step + 1) * step)
             buffer[:size] = self._buffer[self._start : self._end]
             self._buffer, self._start, self._end = buffer, 0, size
-        room = self._buffer.data[self._end : -PADDING][:READ_BYTES]
+        room = self._buffer.data[self._end : -PADDING][:step]
         count = 0
         try:
             while count < len(room) and not (self.ended or (count and self._content.live)):

@@ -4,14 +4,17 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from stream_linreg import limits
 from stream_linreg.config.input import InputSettings
 from stream_linreg.config.model import ModelSettings
 from stream_linreg.errors import InputError
+from stream_linreg.sources import window
 from stream_linreg.sources.files import FileSource
 from tests.support.decoding import drain, events_of, open_source
 
@@ -72,14 +75,15 @@ def test_without_a_position_a_file_is_read_as_often_as_it_is_given(table):
     assert len(drain(source)[0]) == 600
 
 
-def test_short_events_come_in_blocks_of_bounded_length(tmp_path):
+@pytest.mark.parametrize(("degree", "most"), [(1, 70_000), (2, 9_000)])
+def test_short_events_come_in_blocks_of_bounded_length(tmp_path, degree, most):
     (tmp_path / "a").write_text("1,2\n" * 300_000)
-    source, lengths = open_source(tmp_path / "a"), []
+    source, lengths = open_source(tmp_path / "a", model=ModelSettings(degree=degree)), []
     while batch := source.poll(30):
         lengths.append(len(batch.block))
     source.close()
     assert sum(lengths) == 300_000
-    assert max(lengths) < 40_000
+    assert max(lengths) < most
 
 
 def test_a_rotated_path_starts_afresh(run, table, tmp_path):
@@ -276,3 +280,13 @@ def test_a_vast_line_on_redirected_stdin_is_refused_in_bounded_memory(tmp_path):
     events, peak_kb = output.splitlines()
     assert events == "[{'@y': 1.0}, 'the event is over the size limit of 4 MiB', {'@y': 2.0}] False {}"
     assert int(peak_kb) < 400_000
+
+
+def test_reads_that_grow_part_way_give_the_same_events(tmp_path, monkeypatch):
+    monkeypatch.setattr(window, "LONG_AFTER_BYTES", 3 << 20)
+    path = tmp_path / "long.csv"
+    path.write_text("a,y\n" + "".join(f"{'0.' + '1' * 60},{n}\n" for n in range(300_000)))
+    with closing(FileSource([str(path)], ModelSettings(), InputSettings(), {})) as source:
+        blocks = [batch.block.y for batch in iter(lambda: source.poll(30), None)]
+    assert max(map(len, blocks)) > 1.5 * len(blocks[0])
+    assert np.array_equal(np.concatenate(blocks), np.arange(300_000))
