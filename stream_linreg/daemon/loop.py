@@ -34,8 +34,8 @@ REFIT_SECONDS = 60.0
 # The longest wait for events, and so for a signal to be noticed.
 POLL_SECONDS = 0.2
 
-# A batch of fewer values is learned sooner than a thread could take it over.
-OVERLAP_CELLS = 16_384
+# With fewer values in a batch, handing it to another thread loses more time than it saves.
+OVERLAP_CELLS = 200_000
 
 
 @dataclass
@@ -160,7 +160,7 @@ class Daemon:
 
     def _process(self, batch: Batch) -> None:
         """A large batch brings those that are ready behind it, each prepared while the last is learned."""
-        if len(batch.block.values) < OVERLAP_CELLS:
+        if self.job.engine.encoder.most_cells(batch.block, 0, len(batch.block)) < OVERLAP_CELLS:
             self._deliver(*self._prepare(batch)())
         else:
             faults: list[Exception] = []

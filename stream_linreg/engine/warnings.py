@@ -109,8 +109,8 @@ def find_sentinel(values: Floats) -> tuple[float, float] | None:
     for extreme in (values.min(), values.max()):
         rest = values[values != extreme]
         repeats = len(values) - len(rest)
-        if extreme != 0 and repeats >= 5 and len(rest) >= FEW and len(np.unique(rest[:1000])) > 10:
-            low, high = np.quantile(rest, [0.05, 0.95])
+        if extreme != 0 and repeats >= 5 and len(rest) >= FEW and len(set(rest[:1000].tolist())) > 10:
+            low, high = np.sort(rest)[[len(rest) // 20, -1 - len(rest) // 20]]
             if np.abs(rest - extreme).min() > high - low > 0:
                 return float(extreme), repeats / len(values)
     return None

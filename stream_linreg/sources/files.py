@@ -67,7 +67,7 @@ class FileSource:
     """A `Source` that reads `paths` in order; "-" is stdin. Only regular files have a position.
 
     Where nothing will be resumed, `position` may be None: each file is read whole, even if given twice.
-    `cores_taken` are left to the caller.
+    `cores_taken` are left to the caller, but not on a pipe, whose short pieces keep it waiting.
     """
 
     def __init__(
@@ -90,9 +90,8 @@ class FileSource:
         self._buffers = BufferPool()
         self._items: queue.Queue[_Item | BaseException | None] = queue.Queue(PIECES_AHEAD)
         self._local = threading.local()
-        self._pool = ThreadPoolExecutor(
-            max(1, min((os.cpu_count() or 1) - cores_taken, MOST_DECODERS)), "decode"
-        )
+        cores = (os.cpu_count() or 1) - (0 if None in self._sizes else cores_taken)
+        self._pool = ThreadPoolExecutor(max(1, min(cores, MOST_DECODERS)), "decode")
         self._reader = threading.Thread(target=self._read_all, name="read", daemon=True)
         self._reader.start()
 

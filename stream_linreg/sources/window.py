@@ -10,7 +10,7 @@ from stream_linreg.sources.content import READ_BYTES, Content, Stopped
 
 TAIL_BYTES = 256
 # Threads hand fewer and longer reads on with less waiting. A short input would only start later for them.
-LONG_READ_BYTES, LONG_AFTER_BYTES = 8 << 20, 48 << 20
+LONG_READ_BYTES, LONG_AFTER_BYTES = 6 << 20, 32 << 20
 
 
 class Window:

@@ -1,6 +1,7 @@
 """The daemon in this process, on a real pipe, with its timers shortened."""
 
 import gzip
+import json
 import os
 import zlib
 from contextlib import contextmanager
@@ -14,7 +15,9 @@ from stream_linreg.daemon import loop, usable
 from stream_linreg.daemon.assemble import open_daemon
 from stream_linreg.daemon.signals import Stop
 from stream_linreg.errors import InputError, StreamLinregError
+from stream_linreg.sources import pieces
 from tests.support.cli import events, newest_checkpoint, read_lines
+from tests.support.streams import messy_events
 
 
 @pytest.fixture(autouse=True)
@@ -103,7 +106,8 @@ def test_a_failure_at_any_commit_step_loses_and_repeats_nothing(monkeypatch, ste
     assert [line["at"] for line in read_lines("p")] == list(range(1, 201))
 
 
-def test_all_before_a_fault_in_a_fast_input_is_written_and_saved():
+def test_all_before_a_fault_in_a_fast_input_is_written_and_saved(monkeypatch):
+    monkeypatch.setattr(loop, "OVERLAP_CELLS", 0)
     packed = gzip.compress(events(20_000).encode() * 20, 1)
     Path("in.gz").write_bytes(packed[:-100])
     whole_lines = zlib.decompressobj(31).decompress(packed[:-100]).count(b"\n")
@@ -112,3 +116,17 @@ def test_all_before_a_fault_in_a_fast_input_is_written_and_saved():
         daemon.run()
     learned = newest_checkpoint("s").learned
     assert learned == Path("out").read_bytes().count(b"\n") == pytest.approx(whole_lines, abs=1)
+
+
+def test_overlapping_the_stages_changes_no_output(monkeypatch):
+    monkeypatch.setattr(pieces, "EVENTS_A_PIECE", 500)
+    Path("in").write_text("".join(json.dumps(event) + "\n" for event in messy_events(20_000)))
+    reports = []
+    for name, cells in (("overlapped", 0), ("in-turn", 10**9)):
+        monkeypatch.setattr(loop, "OVERLAP_CELLS", cells)
+        given = Given({"predictions": name, "serve": "best", "window": 700, "refit_every": 300})
+        with open_daemon(given, ["in"], Stop()) as daemon:
+            daemon.run()
+            reports.append(daemon.job.engine.report())
+    assert Path("overlapped").read_bytes() == Path("in-turn").read_bytes() != b""
+    assert reports[0] == reports[1]
