@@ -3,7 +3,6 @@
 A command's module imports NumPy, LLVM and the like inside the command, so that `--help` is quick.
 """
 
-import gc
 import importlib
 import logging
 import os
@@ -22,15 +21,11 @@ COMMANDS = ("run", "demo", "generate", "inspect", "predict", "fit")
 # More BLAS threads would compete with decoding, and change the last bits of a refit.
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
-# Between collections. At the default of 700, collecting what imports make is a tenth of start-up.
-_YOUNG_OBJECTS = 100_000
-
 log = logging.getLogger("stream_linreg")
 
 
 def main() -> NoReturn:
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
-    gc.set_threshold(_YOUNG_OBJECTS)
     start_logging()
     status = _exit_status(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):

@@ -1,5 +1,6 @@
 """`stream-linreg run`"""
 
+import gc
 import logging
 import sys
 
@@ -23,8 +24,12 @@ def run(given: Given, files: list[str]) -> None:
     A FILE is JSON Lines or CSV, maybe gzipped; - or none is stdin.
     """
     stop = Stop().on_signals()
+    gc.disable()  # searching what imports make for garbage is a twentieth of start-up
     from stream_linreg.daemon.assemble import open_daemon
     from stream_linreg.serve import served
+
+    gc.freeze()
+    gc.enable()
 
     if given.values.get("worker") is None:
         opening = open_daemon(given, files, stop)
