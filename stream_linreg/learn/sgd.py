@@ -40,7 +40,7 @@ from stream_linreg.learn.rates import FADE, TERMS_A_SPAN
 TEACHES = 10.0  # an event teaches an error of at most this many scales of y, or of the recent error
 UNBELIEVED = 100.0  # and nothing at all past this many, until such errors recur
 HUBER = 1.7  # mean absolute errors, which is the usual 1.345 deviations of Gaussian noise
-DIVERGED = 1e6  # recent error over the largest y
+DIVERGED = 1e6  # recent error, or one step, over the largest y
 # Before there was a scale to bound it, a wild y may have taught a lot. A young model has little to lose.
 YOUNG, EARLY_SPIKE = 512, 30.0
 PLAIN_Z = 5.0  # deviations past which a value teaches a plain standardised model less, not more
@@ -267,7 +267,9 @@ def learn(model: Model, y: float, lanes: Vector, given: Vector, reach: Vector, c
         if options.standardize and size > wild_size and target.count > newton.SETTLED:
             weight = 0.0
         head.largest_y = max(head.largest_y, abs(y))
-        head.diverged = not (head.error_scale <= DIVERGED * head.largest_y and size < np.inf)
+        # The recent error rises slowly, so that one wild value cannot stop a run. One vast step must.
+        bearable = DIVERGED * head.largest_y
+        head.diverged = not (head.error_scale <= bearable and alpha * weight * size <= bearable)
 
     step = _step(model, count, errors * weight, pace, level_pace)
     hopeless = _step_and_observe(model, count, step, y, error * weight, stands_for)

@@ -93,6 +93,12 @@ def test_a_diverging_alpha_is_named(settings):
         learn(x * 100, y, **settings)
 
 
+def test_a_short_run_cannot_end_with_a_diverged_model():
+    x, y, _ = linear(8)
+    with pytest.raises(DivergedError, match="lower --alpha"):
+        learn(x, y, alpha=1000.0, standardize=False)
+
+
 def test_metrics_equal_two_passes_whatever_has_left_the_window():
     x, y, _ = linear(5_432)
     y[1_000] = 1e12
