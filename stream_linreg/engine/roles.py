@@ -19,19 +19,28 @@ class RoleNotices:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
         self.excluded: set[str] = set()
+        self._renamed: set[str] = set()  # the new names that have come
         self._noted: tuple[str, ...] = ()
         self._told: dict[str, str] = {}
         self._told_at = (0, 0)
 
     def note(self, block: Block) -> None:
-        """The vocabulary never meets fields that the settings leave out."""
+        """The vocabulary never meets fields that the settings leave out, nor the names that they replace."""
         settings = self.encoder.settings
-        if block.names is not self._noted and (settings.features or settings.ignore):
+        if block.names is not self._noted and (settings.features or settings.ignore or settings.rename):
             self._noted = block.names
+            names = {name.casefold() for name in block.names}
+            self._renamed.update(new for new in self._new_names() if new.casefold() in names)
             if len(self.excluded) < MOST_EXCLUDED:
                 self.excluded.update(
                     filter(self.encoder.vocabulary.excludes, self.encoder.field_names(block))
                 )
+
+    def would_note(self, names: tuple[str, ...]) -> bool:
+        settings, excludes = self.encoder.settings, self.encoder.vocabulary.excludes
+        if (settings.features or settings.ignore) and set(filter(excludes, names)) - self.excluded:
+            return True
+        return any(new in names and new not in self._renamed for new in self._new_names())
 
     def describe(self) -> dict[str, str]:
         vocabulary = self.encoder.vocabulary
@@ -63,7 +72,12 @@ class RoleNotices:
             named = getattr(self.encoder.settings, flag)
             if absent := [name for name in named if not any(is_named(field, (name,)) for field in known)]:
                 found[flag] = absent
+        if absent := [new for new in self._new_names() if new not in self._renamed]:
+            found["rename"] = absent
         return found
+
+    def _new_names(self) -> list[str]:
+        return [pair.partition("=")[2] for pair in self.encoder.settings.rename]
 
     def take(self) -> list[str]:
         """A line for each role that has fields not yet announced."""
@@ -83,8 +97,8 @@ class RoleNotices:
         return [f"{role.capitalize()} ({why}): {names}" for role, why, names in lines]
 
     def state(self) -> State:
-        return State({"excluded": sorted(self.excluded)}, {}, {})
+        return State({"excluded": sorted(self.excluded), "renamed": sorted(self._renamed)}, {}, {})
 
     def restore(self, state: State) -> None:
-        self.excluded = set(state.meta["excluded"])
+        self.excluded, self._renamed = set(state.meta["excluded"]), set(state.meta["renamed"])
         self.take()

@@ -97,11 +97,8 @@ class Runner:
         return self._engine.refits.window.end > 0
 
     def lay_out(self, keys: tuple[object, ...], names: tuple[str, ...]) -> bool:
-        """False if the engine has yet to hear of a name that its settings leave out."""
-        engine = self._engine
-        if (engine.settings.features or engine.settings.ignore) and not engine.roles.excluded.issuperset(
-            name for name in names if engine.vocabulary.excludes(name)
-        ):
+        """False if the engine has yet to hear of a name that its settings speak of."""
+        if self._engine.roles.would_note(names):
             return False
         numbers = np.full(1 + len(names), np.nan)
         self.keys = None

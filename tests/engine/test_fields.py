@@ -153,6 +153,11 @@ def test_ordinary_fields_raise_no_warning():
     assert learn(events)[0].report()["warnings"] == []
 
 
+def test_a_new_name_that_never_comes_is_noticed():
+    engine, _ = learn(stream(100), rename=("old=b", "a=aa"))
+    assert engine.report()["warnings"] == ["aa: named by --rename but never seen. Check the spelling."]
+
+
 def test_a_misspelt_field_is_noticed_and_roles_are_said_once():
     engine, _ = learn(stream(100, city=lambda i, a: "x"), ignore=("bb",))
     assert engine.report()["warnings"] == ["bb: named by --ignore but never seen. Check the spelling."]
