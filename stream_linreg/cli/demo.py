@@ -6,7 +6,7 @@ import sys
 import click
 
 from stream_linreg.cli.generate import seed_option
-from stream_linreg.cli.options import pick, with_settings
+from stream_linreg.cli.options import Number, pick, with_settings
 from stream_linreg.config.http import HttpSettings
 from stream_linreg.config.loader import Given
 from stream_linreg.config.model import ModelSettings
@@ -26,6 +26,9 @@ _REDRAW_SECONDS = 0.1
     pick(RunSettings, "report_every", "json", "log_json"),
     pick(ModelSettings, "alpha", "batch_size", "model", "window", "refit_every", "rolling", "baseline"),
     HttpSettings,
+    baseline="river",
+    window=5000,  # short, so that the refit too can follow the drift
+    refit_every=1000,
 )
 @click.option(
     "-n",
@@ -36,17 +39,17 @@ _REDRAW_SECONDS = 0.1
     help=f"Events ({_EVENTS}; no end with --http).",
 )
 @click.option("--endless", is_flag=True, help="Go on slowly until stopped.")
-@click.option("--rate", type=click.FloatRange(0.001), metavar="X", help="Events a second.")
+@click.option("--rate", type=Number(0.001), metavar="X", help="Events a second.")
 @seed_option
 def demo(given: Given, count: int | None, endless: bool, rate: float | None, seed: int) -> None:
     """Watch SGD, the ridge refit and river learn a built-in stream that drifts."""
     stop = Stop().on_signals()
     from stream_linreg.daemon.assemble import open_daemon
     from stream_linreg.serve import served
-    from stream_linreg.synthetic.demo import SETTINGS, DemoSource
+    from stream_linreg.synthetic.demo import FLATS, DemoSource
 
     drawn = sys.stdout.isatty() and not given.values.get("json")
-    given = Given({**SETTINGS, "report_every": _REDRAW_SECONDS if drawn else 1.0, **given.values})
+    given = Given({"target": FLATS.target, "report_every": _REDRAW_SECONDS if drawn else 1.0, **given.values})
     endless = endless or (count is None and given.load(HttpSettings).http is not None)
     count = None if endless else count or _EVENTS
     pace = rate or (_ENDLESS_RATE if endless else _BRISK_RATE)

@@ -7,6 +7,7 @@ from typing import Literal
 import click
 
 from stream_linreg import limits
+from stream_linreg.cli.options import Number
 
 seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="The same seed gives the same events."
@@ -28,12 +29,8 @@ seed_option = click.option(
 @click.option(
     "--format", "form", type=click.Choice(["jsonl", "csv"]), default="jsonl", help="CSV has a header."
 )
-@click.option(
-    "--rate", type=click.FloatRange(0.001), metavar="X", help="Events a second; else as fast as possible."
-)
-@click.option(
-    "--noise", type=click.FloatRange(0, 1e9), default=1.0, metavar="X", help="Deviation of y's noise."
-)
+@click.option("--rate", type=Number(0.001), metavar="X", help="Events a second; else as fast as possible.")
+@click.option("--noise", type=Number(0, 1e9), default=1.0, metavar="X", help="Deviation of y's noise.")
 @click.option("--drift", is_flag=True, help="Move every slope to another, and back.")
 @click.option(
     "--drift-events",

@@ -6,7 +6,9 @@ def count(given: Given, files: list[str]) -> None:
     input_settings = given.load(InputSettings)
 """
 
+import dataclasses
 import functools
+import math
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,7 +18,7 @@ from msgspec.inspect import BoolType, DictType, FloatType, IntType, StrType, Var
 
 from stream_linreg.cli.logs import log_as_json
 from stream_linreg.config.fields import Group, Setting, settings_of, split_names
-from stream_linreg.config.loader import gather
+from stream_linreg.config.loader import Given, gather
 
 input_files = click.argument(
     "files", nargs=-1, metavar="[FILE]...", callback=lambda _, __, paths: list(paths)
@@ -56,7 +58,18 @@ class _Flag(click.Option):
             metavar=setting.placeholder or placeholder or "NAME",
             multiple=setting.takes(VarTupleType),
             help=" ".join(notes),
+            callback=_refuse_a_flag_as_value,
         )
+
+
+def _refuse_a_flag_as_value(ctx: click.Context, option: click.Parameter, value: Any) -> Any:
+    flags = {
+        flag for each in ctx.command.params for flag in (*each.opts, *each.secondary_opts) if flag[:2] == "--"
+    }
+    for text in value if isinstance(value, tuple) else [value]:
+        if text in flags:
+            raise click.UsageError(f"{option.opts[0]} needs a value before {text}.", ctx)
+    return value
 
 
 class _SectionedCommand(click.Command):
@@ -70,10 +83,14 @@ class _SectionedCommand(click.Command):
                 formatter.write_dl(records)
 
 
-def with_settings(*groups: Group | Picked) -> Callable[[Callable[..., None]], click.Command]:
-    """Give a command `--config` and a flag for each setting. Its first parameter receives the `Given`."""
+def with_settings(*groups: Group | Picked, **defaults: Any) -> Callable[[Callable[..., None]], click.Command]:
+    """Give a command `--config` and a flag for each setting. Its first parameter receives the `Given`.
+
+    `defaults` are the command's own, in place of the groups'.
+    """
     picks = [each if isinstance(each, Picked) else pick(each, *settings_of(each)) for each in groups]
     settings = {key: settings_of(group)[key] for group, keys in picks for key in keys}
+    settings |= {key: dataclasses.replace(settings[key], default=value) for key, value in defaults.items()}
     sections = {key: group.__name__.removesuffix("Settings") for group, keys in picks for key in keys}
     flagged = [_Flag(each, sections[key]) for key, each in settings.items() if not each.takes(DictType)]
 
@@ -85,13 +102,19 @@ def with_settings(*groups: Group | Picked) -> Callable[[Callable[..., None]], cl
             log_as_json(bool(flags.get("log_json")))
             given = gather(settings, config, os.environ, _passed(flags))
             log_as_json(bool(given.values.get("log_json")))
-            function(given, **arguments)
+            function(Given({**defaults, **given.values}), **arguments)
 
         command = click.command(cls=_SectionedCommand)(run)
         command.params += flagged
         return command
 
     return decorate
+
+
+class Number(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
 
 
 def _passed(flags: dict[str, Any]) -> dict[str, Any]:

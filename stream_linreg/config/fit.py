@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from stream_linreg.config.run import FILE
 from stream_linreg.errors import SettingsError
 
 DEFAULT_ITERATIONS = 100_000
@@ -18,16 +19,18 @@ class FitSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         Meta(description="Add products of numeric features up to this degree; auto validates each."),
     ] = 1
     validation: Annotated[
-        str | None, Meta(description="File that chooses λ and the degree, in place of folds.")
+        str | None, Meta(description="File that chooses λ and the degree, in place of folds.", extra=FILE)
     ] = None
-    test: Annotated[str | None, Meta(description="File to score the finished fit on.")] = None
+    test: Annotated[str | None, Meta(description="File to score the finished fit on.", extra=FILE)] = None
     holdout: Annotated[
         float, Meta(ge=0, lt=1, description="Share of the rows, the last, kept back to score the fit on.")
     ] = 0.0
     iterations: Annotated[int, Meta(ge=1, le=10_000_000, description="Most steps of batch-gd.")] = (
         DEFAULT_ITERATIONS
     )
-    plot: Annotated[str | None, Meta(description="Draw the fit in this .png, .svg or .pdf file.")] = None
+    plot: Annotated[
+        str | None, Meta(description="Draw the fit in this .png, .svg or .pdf file.", extra=FILE)
+    ] = None
 
     def __post_init__(self) -> None:
         if self.test and self.holdout:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from stream_linreg.config.run import FILE
 from stream_linreg.errors import SettingsError
 
 # Variables that hold secrets. They are not settings, and are read only when a client is made.
@@ -52,19 +53,21 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         bool, Meta(description="Connect over TLS. Certificates and SASL turn it on too.")
     ] = False
     kafka_ca: Annotated[
-        str | None, Meta(description="PEM file of authorities to trust, in place of the system's.")
+        str | None,
+        Meta(description="PEM file of authorities to trust, in place of the system's.", extra=FILE),
     ] = None
-    kafka_cert: Annotated[str | None, Meta(description="PEM certificate, for mutual TLS.")] = None
-    kafka_key: Annotated[str | None, Meta(description="PEM private key of --kafka-cert.")] = None
+    kafka_cert: Annotated[str | None, Meta(description="PEM certificate, for mutual TLS.", extra=FILE)] = None
+    kafka_key: Annotated[str | None, Meta(description="PEM private key of --kafka-cert.", extra=FILE)] = None
     kafka_key_password_file: Annotated[
-        str | None, Meta(description=f"File with that key's password; or set {KEY_PASSWORD_VARIABLE}.")
+        str | None,
+        Meta(description=f"File with that key's password; or set {KEY_PASSWORD_VARIABLE}.", extra=FILE),
     ] = None
     kafka_sasl: Annotated[
         Literal["plain", "scram-sha-256", "scram-sha-512"] | None, Meta(description="SASL mechanism.")
     ] = None
     kafka_user: Annotated[str | None, Meta(description="SASL user name.")] = None
     kafka_password_file: Annotated[
-        str | None, Meta(description=f"File with the SASL password; or set {PASSWORD_VARIABLE}.")
+        str | None, Meta(description=f"File with the SASL password; or set {PASSWORD_VARIABLE}.", extra=FILE)
     ] = None
     kafka_plaintext: Annotated[bool, Meta(description="Use SASL without TLS.")] = False
     kafka_client: Annotated[

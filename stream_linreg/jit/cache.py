@@ -52,8 +52,8 @@ def _stamp(folder: Path) -> bytes:
 def _folders() -> list[Path]:
     if named := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(named, "stream_linreg")]
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [PACKAGE / "__pycache__" / "kernels", Path(home, "stream_linreg")]
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "stream_linreg")
+    return [PACKAGE / "__pycache__" / "kernels", *[home] * home.is_absolute()]  # a user may have no home
 
 
 class CacheEntry:

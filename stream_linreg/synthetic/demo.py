@@ -22,9 +22,6 @@ FLATS = Recipe(
     target="price",
 )
 
-# The window is short so that the refit, too, can follow the drift.
-SETTINGS = {"target": FLATS.target, "baseline": "river", "window": 5000, "refit_every": 1000}
-
 
 class DemoSource:
     """Goes through the decoder as JSON, like any other input."""

@@ -66,3 +66,19 @@ def test_a_missing_state_is_named_and_not_made(command):
 def test_the_demo_compares_three_models():
     models = cli("demo", "-n", 5000, "--rate", 1e6).report["models"]
     assert all(models[name]["r2"] > 0.85 for name in ("sgd", "ridge", "river"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("run", "--predictions", "--json"), "--predictions needs a value before --json"),
+        (("generate", "-n", "1", "--rate", "nan"), "not a finite number"),
+        (("generate", "-n", "1", "--noise", "nan"), "not a finite number"),
+    ],
+)
+def test_a_slip_in_a_flag_is_named(arguments, message):
+    assert message in cli(*arguments, status=2).stderr
+
+
+def test_the_demo_states_its_own_defaults():
+    assert "Default: 5000." in " ".join(cli("demo", "--help").stdout.split())
