@@ -26,7 +26,7 @@ def draw(results, path):
     axes.set_yticks(range(len(leads)), list(leads), fontsize=9, parse_math=False)
     axes.set_xscale("log", base=2)
     axes.set(xlim=(min([*ratios, 1]) / 1.3, max([*ratios, 1]) * 16), ylim=(len(leads) - 0.4, -0.6))
-    axes.xaxis.set_major_formatter("{x:.3g}×")
+    axes.xaxis.set_major_formatter("{x:,g}×")
     axes.set_title("stream-linreg's speed over that of the fastest peer at each job", loc="left")
     axes.set_xlabel("Log scale. Left of the line, the peer is faster.")
     axes.axvline(1, color="black", linewidth=1)
