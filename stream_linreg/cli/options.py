@@ -63,11 +63,10 @@ class _Flag(click.Option):
 
 
 def _refuse_a_flag_as_value(ctx: click.Context, option: click.Parameter, value: Any) -> Any:
-    flags = {
-        flag for each in ctx.command.params for flag in (*each.opts, *each.secondary_opts) if flag[:2] == "--"
-    }
-    for text in value if isinstance(value, tuple) else [value]:
-        if text in flags:
+    for text in value if isinstance(value, tuple) else [value or ""]:
+        if text[:2] == "--" and any(
+            text in (*each.opts, *each.secondary_opts) for each in ctx.command.params
+        ):
             raise click.UsageError(f"{option.opts[0]} needs a value before {text}.", ctx)
     return value
 

@@ -40,7 +40,7 @@ class Encoder:
             needs=np.empty(limits.MAX_FIELDS, np.int32),
             hashes=np.empty(limits.MAX_FIELDS, np.uint64),
         )
-        self._old_name = {new: old for old, _, new in (pair.partition("=") for pair in settings.rename)}
+        self.old_name = {new: old for old, _, new in (pair.partition("=") for pair in settings.rename)}
         self._columns, self._values = np.empty(0, np.int32), np.empty(0)
         self._spare = self._columns, self._values
         self._lookup: tuple[tuple[str, ...], int, Indices] = ((), 0, np.empty(0, np.int32))
@@ -125,11 +125,11 @@ class Encoder:
         names = block.names
         if block.from_header:
             settings, own = self.settings, set(names)
-            known = (*settings.features, *settings.ignore, *settings.categorical, *self._old_name)
+            known = (*settings.features, *settings.ignore, *settings.categorical, *self.old_name)
             spelling = {n.casefold(): n for n in (*self.vocabulary.field_index, *known) if n not in own}
             exact = {*known, *self.vocabulary.field_index}
             names = tuple(name if name in exact else spelling.pop(name.casefold(), name) for name in names)
-        return [self._old_name.get(name, name) for name in names]
+        return [self.old_name.get(name, name) for name in names]
 
     def _field_of(self, name: str) -> int:
         if self.vocabulary.excludes(name):

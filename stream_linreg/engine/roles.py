@@ -30,7 +30,7 @@ class RoleNotices:
         if block.names is not self._noted and (settings.features or settings.ignore or settings.rename):
             self._noted = block.names
             names = {name.casefold() for name in block.names}
-            self._renamed.update(new for new in self._new_names() if new.casefold() in names)
+            self._renamed.update(new for new in self.encoder.old_name if new.casefold() in names)
             if len(self.excluded) < MOST_EXCLUDED:
                 self.excluded.update(
                     filter(self.encoder.vocabulary.excludes, self.encoder.field_names(block))
@@ -40,7 +40,7 @@ class RoleNotices:
         settings, excludes = self.encoder.settings, self.encoder.vocabulary.excludes
         if (settings.features or settings.ignore) and set(filter(excludes, names)) - self.excluded:
             return True
-        return any(new in names and new not in self._renamed for new in self._new_names())
+        return any(new in names and new not in self._renamed for new in self.encoder.old_name)
 
     def describe(self) -> dict[str, str]:
         vocabulary = self.encoder.vocabulary
@@ -72,12 +72,9 @@ class RoleNotices:
             named = getattr(self.encoder.settings, flag)
             if absent := [name for name in named if not any(is_named(field, (name,)) for field in known)]:
                 found[flag] = absent
-        if absent := [new for new in self._new_names() if new not in self._renamed]:
+        if absent := [new for new in self.encoder.old_name if new not in self._renamed]:
             found["rename"] = absent
         return found
-
-    def _new_names(self) -> list[str]:
-        return [pair.partition("=")[2] for pair in self.encoder.settings.rename]
 
     def take(self) -> list[str]:
         """A line for each role that has fields not yet announced."""

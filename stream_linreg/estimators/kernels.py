@@ -42,7 +42,7 @@ def _chain(held_parts: Any, held_cells: Any, learn: int) -> int:
     parts: Parts = held_parts[0]
     cells: Cells = held_cells[0]
     rows, steps, window = parts.rows, parts.steps, parts.window
-    size, first = len(cells.y), i64(0)  # a bare constant would have numba compile `run_rows` twice
+    size = len(cells.y)
     has_nan = False
     for c in range(u64(cells.starts[0]), u64(cells.starts[size])):
         has_nan |= cells.values[c] != cells.values[c]
@@ -60,12 +60,12 @@ def _chain(held_parts: Any, held_cells: Any, learn: int) -> int:
         grows = learn != 0 and y[i] == y[i]
         parts.actions[i] = GROW if grows else READ
         steps.flags[i] = PREDICT | LEARN if grows else PREDICT
-    end: int = encode(parts.tables, cells, parts.actions[:size], first, parts.scratch, rows)
-    done = first
+    end: int = encode(parts.tables, cells, parts.actions[:size], 0, parts.scratch, rows)
+    done = 0
     while done < end:
-        done = run_rows(parts.model, rows, steps, done, end, i64(-1), i64(SGD))
+        done = run_rows(parts.model, rows, steps, done, end, -1, SGD)
     if learn:
-        now = append_flagged(rows, steps.flags, i64(LEARN), first, end, window, filled)
+        now = append_flagged(rows, steps.flags, LEARN, 0, end, window, filled)
         parts.counts[LEARNED] += now - filled
         parts.counts[EVENTS] += end
     return end
