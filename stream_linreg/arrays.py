@@ -61,6 +61,7 @@ class Block:
     with_units: Sequence[tuple[int, str, float, str]] = ()
     times: Ints | None = None  # record time, in milliseconds since 1970
     labels: Flags | None = None  # true for records of the label topic
+    record_keys: Texts | None = None  # of Kafka's records, for --key @key
 
     def __len__(self) -> int:
         return len(self.y)
@@ -145,6 +146,10 @@ class LinearModel(NamedTuple):
         return self.centre - float(np.sum(self.coef * self.fill))
 
 
+# Why an event has no prediction: nothing was known yet, or all that is known lies inside its horizon.
+UNTRAINED, TOO_LATE = 1, 2
+
+
 @dataclass
 class Outcome:
     """What became of each event of a Block."""
@@ -154,4 +159,5 @@ class Outcome:
     rejects: dict[int, str]  # the decoder's and the engine's
     low: Floats | None = None  # with --interval; NaN until errors have been seen
     high: Floats | None = None
-    untrained: int = 0  # the first so many events came before anything was learned; outputs say null for them
+    withheld: Bytes | None = None  # UNTRAINED or TOO_LATE where outputs say null, and `y_pred` is 0
+    keys: Texts | None = None  # with --key

@@ -73,3 +73,24 @@ MAX_LOCAL_NUMBERS = 64 << 20
 
 # Events in one HTTP request. Tiny ones would otherwise make an answer thirty times the body's size.
 MAX_REQUEST_EVENTS = 100_000
+
+# The largest --max-keys, and the bytes that keys may take. With long seasons, the bytes lower the count.
+MAX_KEYS, MAX_KEY_BYTES = 100_000_000, 4 << 30
+
+# Bytes in a key's name.
+MAX_KEY_NAME_BYTES = 1_000
+
+# Seasons of a forecast, and the slots of one: a week of quarter hours. A slot takes 32 bytes a key.
+MAX_SEASONS, MAX_SEASON_SLOTS = 4, 672
+
+# Numbers that get a slope for each key, at 24 bytes each.
+MAX_KEY_SLOPES = 64
+
+# Bytes of rows that wait for their horizon to pass. From half of it on, the shared model gets a sample.
+MAX_MATURING_BYTES = 2 << 30
+
+# Targets that wait to enter their keys' history, at 32 bytes each.
+MAX_PENDING_TARGETS = 64 << 20
+
+# Steps of one forecast, and those of all its keys in one HTTP request.
+MAX_FORECAST_STEPS = 100_000

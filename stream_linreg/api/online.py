@@ -14,7 +14,7 @@ from stream_linreg.api.process import guarded, one_blas_thread
 from stream_linreg.api.saving import Folder, Lineage
 from stream_linreg.api.settings import changed, given
 from stream_linreg.api.undo import Undo
-from stream_linreg.arrays import Block, Floats, Outcome
+from stream_linreg.arrays import TOO_LATE, Block, Floats, Outcome
 from stream_linreg.checkpoint.folder import StateFolder
 from stream_linreg.engine import Engine, Single
 from stream_linreg.errors import InputError, SettingsError
@@ -25,6 +25,7 @@ from stream_linreg.formats.python.events import EventReader
 from stream_linreg.formats.python.tables import TableReader
 from stream_linreg.formats.python.values import NUMBER_TYPES, ValueReader, numbered_names
 from stream_linreg.settings.model import ModelSettings, Serve
+from stream_linreg.times.keys import key_name
 
 Event = Mapping[Any, Any] | Sequence[Any] | np.ndarray[Any, Any]
 
@@ -59,7 +60,7 @@ class OnlineRegressor:
         self._lock = threading.RLock()  # only its holder can release it
         values = ValueReader(engine.settings)
         self._events, self._categories = EventReader(values), values.categories
-        self._tables = TableReader(values, self._events, engine.settings.excludes)
+        self._tables = TableReader(values, self._events, engine.settings.is_unread)
         self._may_diverge = engine.settings.alpha != "auto"
         self._undo: Undo | None = None
         self._keys: tuple[Any, ...] | None = None  # of the events that `_single` takes
@@ -138,11 +139,32 @@ class OnlineRegressor:
         """A prediction for each row: SGD's, that of a "refit" of the window, or the "best" of the two."""
         with self._lock:
             table = self._read(X, None, serve)
-            predict = self._engine.predict if serve == "sgd" else self._refitted(serve).export(serve).predict
+            is_own = serve == "sgd" or self.settings.is_series
+            predict = self._engine.predict if is_own else self._refitted(serve).export(serve).predict
             try:
                 return _each(predict, table.blocks())
             except UnusableRowError as error:
                 raise InputError(f"row {error.row}: {error}") from None
+
+    def forecast(self, steps: int | None = None, key: Any = None) -> list[dict[str, Any]]:
+        """With `time`: a line for each step after each key's last, as `stream-linreg forecast` writes it.
+
+        >>> model = OnlineRegressor(time="day", horizon=2, seasons=[7])
+        >>> for day in range(70):
+        ...     model.learn_one({"day": day}, 10 + day % 7)
+        >>> [(line["time"], round(line["y_pred"])) for line in model.forecast()]
+        [(70, 10), (71, 11)]
+        """
+        with self._lock:
+            parts = (
+                self._refitted("best").forecaster().forecast(steps, None if key is None else key_name(key))
+            )
+            return [line for lines in parts for line in lines]
+
+    def describe_key(self, key: Any) -> dict[str, Any]:
+        """One entity's own model and score. A key of several fields is a tuple."""
+        with self._lock:
+            return self._refitted("best").forecaster().describe_key(key_name(key))
 
     @property
     def coef(self) -> dict[str, float]:
@@ -309,6 +331,8 @@ def _usable(outcome: Outcome, first: int = 0) -> Floats:
         error = UnusableRowError(outcome.rejects[min(outcome.rejects)])
         error.row = first + min(outcome.rejects)
         raise error
+    if outcome.withheld is not None and outcome.withheld.any():
+        outcome.y_pred[outcome.withheld == TOO_LATE] = np.nan
     return outcome.y_pred
 
 

@@ -17,7 +17,7 @@ from stream_linreg.cli.logs import start_logging
 from stream_linreg.errors import SettingsError, StreamLinregError
 
 # Each is the command of that name in the module of that name.
-COMMANDS = ("run", "demo", "generate", "inspect", "predict", "fit")
+COMMANDS = ("run", "demo", "generate", "inspect", "predict", "forecast", "fit")
 
 # More BLAS threads would compete with decoding, and change the last bits of a refit.
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")

@@ -28,11 +28,15 @@ _CONNECTION = [key for key in settings_of(KafkaSettings) if key.startswith("kafk
     pick(KafkaSettings, "group", *_CONNECTION),
 )
 @click.option("--term", "terms", multiple=True, metavar="NAME", help="Show only this term's weight.")
-def inspect(given: Given, terms: tuple[str, ...]) -> None:
+@click.option("--key", metavar="VALUE", help="Show this entity's own model and score.")
+def inspect(given: Given, terms: tuple[str, ...], key: str | None) -> None:
     """Show a saved model, or that of a group of workers, with its metrics. Safe while they run."""
     settings = resolve(given, [])
     of_group = settings.kafka.kafka and not settings.run.state
-    shown = _show_group(settings, terms) if of_group else _show_folder(settings, terms)
+    if key is not None:
+        shown = _show_key(settings, key)
+    else:
+        shown = _show_group(settings, terms) if of_group else _show_folder(settings, terms)
     with suppress(BrokenPipeError):
         sys.stdout.buffer.write(shown.encode())
         sys.stdout.flush()
@@ -44,6 +48,17 @@ def _show_terms(settings: Settings, found: dict[str, Any]) -> str:
     from stream_linreg.report.saved import draw_terms
 
     return draw_terms(found)
+
+
+def _show_key(settings: Settings, key: str) -> str:
+    from stream_linreg.runtime.saved import load_saved
+
+    found = load_saved(settings)[0].forecaster().describe_key(key)
+    if settings.run.json:
+        return json_line(found)
+    from stream_linreg.report.saved import draw_key
+
+    return draw_key(found)
 
 
 def _show_group(settings: Settings, terms: tuple[str, ...]) -> str:

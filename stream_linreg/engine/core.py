@@ -6,12 +6,14 @@ from typing import Any
 import msgspec
 
 from stream_linreg.arrays import Block, Columns, Floats, LinearModel, Outcome, Rows
-from stream_linreg.engine import kernel as k
+from stream_linreg.engine import parts as k
 from stream_linreg.engine import report, summary
+from stream_linreg.engine.forecasting import SeriesPredictor
 from stream_linreg.engine.pipeline import NO_FLOATS, Guard, Pipeline
 from stream_linreg.engine.predictor import Predictor, describe
 from stream_linreg.engine.resuming import check_settings
 from stream_linreg.engine.single import Single
+from stream_linreg.errors import SettingsError
 from stream_linreg.features.listing import Listing
 from stream_linreg.monitor import layout as at
 from stream_linreg.monitor import metrics
@@ -63,11 +65,12 @@ class Engine:
 
     def check(self, block: Block) -> dict[int, str]:
         """The reason for each event that `step` would reject."""
-        return self._pipeline.encoder.screen(block)[1]
+        return self._pipeline.encoder.screen(self._pipeline.screen(block)[0])[1]
 
     def single(self, names: tuple[str, ...]) -> Single | None:
-        """None if a `step` has yet to show the engine a name that its settings speak of."""
-        return None if self._pipeline.roles.would_note(names) else Single(self._pipeline, names)
+        """None for a forecast, or if a `step` has yet to show a name that the settings speak of."""
+        is_plain = not self._pipeline.series and not self._pipeline.roles.would_note(names)
+        return Single(self._pipeline, names) if is_plain else None
 
     def attend(self) -> None:
         with self._guard():
@@ -120,22 +123,34 @@ class Engine:
 
     @property
     def learned(self) -> int:
-        return self._pipeline.refits.window.end
+        return report.learned(self._pipeline)
 
     @property
-    def evicted(self) -> int:
-        """The levels that have gone to make room for others."""
-        return int(self._pipeline.levels.head["evicted"])
+    def needs_refit(self) -> bool:
+        return self.refitted_at != self._pipeline.refits.window.end
+
+    @property
+    def troubles(self) -> dict[str, int]:
+        """Counts of the levels and keys that were evicted, and of the events that came too late."""
+        series = self._pipeline.series
+        keys, late = series.head[["evicted", "late"]].tolist() if series else (0, 0)
+        return {
+            "levels_evicted": int(self._pipeline.levels.head["evicted"]),
+            "keys_evicted": keys,
+            "late": late,
+        }
 
     @property
     def refitted_at(self) -> int:
-        """The events that had been learned at the newest fit."""
+        """The rows that the window had taken at the newest fit."""
         return latest.at if (latest := self._pipeline.refits.latest) else 0
 
     @property
     def rolling_r2(self) -> float | None:
-        """The SGD model's, without the cost of a whole report."""
-        return metrics.r2(self._pipeline.monitor.tallies(at.SGD).recent)
+        """The SGD model's, or the forecast's, without the cost of a whole report."""
+        return metrics.r2(
+            self._pipeline.monitor.tallies(at.SERVED if self._pipeline.series else at.SGD).recent
+        )
 
     @property
     def columns(self) -> Columns:
@@ -151,10 +166,19 @@ class Engine:
 
     def export(self, serve: Serve) -> Predictor:
         """A copy of one model, which any thread may predict with."""
-        name, model, lane, about = self._chosen(serve)
-        return Predictor(
-            name, model, self._pipeline.vocabulary, self._pipeline.monitor.half_width(lane), about
-        )
+        pipeline, (name, model, lane, about) = self._pipeline, self._chosen(serve)
+        if pipeline.series:
+            return self.forecaster(copied=True)
+        return Predictor(name, model, pipeline.vocabulary, pipeline.monitor.half_width(lane), about)
+
+    def forecaster(self, copied: bool = False) -> SeriesPredictor:
+        """Unless it is `copied`, it shares the keys' state, and serves only until the next `step`."""
+        pipeline, (name, model, _, about) = self._pipeline, self._chosen("best")
+        if not pipeline.series:
+            raise SettingsError("the model has no --time or --key, so it keeps no history to forecast from")
+        shared = pipeline.mix(), refit.model if (refit := report.served_refit(pipeline, "refit")) else None
+        half_width = pipeline.monitor.half_width(at.SGD)
+        return SeriesPredictor(name, model, pipeline.series, shared, half_width, about, copied)
 
     def describe(self, serve: Serve) -> dict[str, Any]:
         """As `export(serve).describe()`, without the cost of a copy."""
@@ -169,6 +193,7 @@ class Engine:
         pipeline, refit = self._pipeline, report.served_refit(self._pipeline, serve)
         name, lane = (self.settings.model, at.REFIT) if refit else ("sgd", at.SGD)
         about = {"learned": self.learned, "r2_frozen": metrics.r2(pipeline.monitor.tallies(lane).frozen)}
+        about |= pipeline.series.about() if pipeline.series else {}
         return name, refit.model if refit else pipeline.mix(), lane, about
 
     def report(self) -> dict[str, Any]:
@@ -181,7 +206,7 @@ class Engine:
     def verdict(self) -> str | None:
         if self.events > self._at_start[0] and self._pipeline.monitor.scored == self._at_start[1]:
             return "Nothing was scored in this run."
-        return report.verdict(self._pipeline.monitor)
+        return report.verdict(self._pipeline)
 
     def take_notices(self) -> list[str]:
         notices, head = self._pipeline.roles.take(), self._pipeline.monitor.head
@@ -193,8 +218,11 @@ class Engine:
 
     # Saving
 
-    def snapshot(self, with_latest: bool = True) -> State:
-        """`with_latest` adds the fit that `refit` made, which depends on when it was called."""
+    def snapshot(self, with_latest: bool = True, brief: bool = False) -> State:
+        """`with_latest` adds the fit that `refit` made, which depends on when it was called.
+
+        A `brief` one holds only until the next `step`, which saves a copy of every key.
+        """
         pipeline = self._pipeline
         counts = {name: int(pipeline.counts[name][0]) for name in k.COUNTS.names or ()}
         state = State({"settings": msgspec.to_builtins(self.settings), "counts": counts})
@@ -202,6 +230,8 @@ class Engine:
         state.add("learner", State({}, pipeline.learner.state()))
         for name, stage in self._stages().items():
             state.add(name, stage.state())
+        if pipeline.series:
+            state.add("series", pipeline.series.state(copied=not brief))
         return state
 
     @classmethod
@@ -218,12 +248,16 @@ class Engine:
         for name, stage in engine._stages().items():
             if name in state.meta:
                 stage.restore(state.part(name))
+        if pipeline.series:
+            pipeline.series.restore(state.part("series"))
         pipeline.learner.restore(state.part("learner").arrays)
         pipeline.learner.follow_settings(saved)
         pipeline.refits.restore(state.part("refits"), engine.columns)
         if installed := pipeline.refits.installed:
             pipeline.monitor.install_refit(installed.fit.model, is_new=False)
-        if engine.learned and any(getattr(saved, name) != getattr(settings, name) for name in _FITTED_BY):
+        if pipeline.refits.window.end and any(
+            getattr(saved, name) != getattr(settings, name) for name in _FITTED_BY
+        ):
             engine._install(None)
         pipeline.vocabulary.add_knots(settings.knots)  # only now, since the saved arrays lack new ones
         pipeline.hold()

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stream_linreg import limits
 from stream_linreg.arrays import Block, Floats, LinearModel, Outcome
-from stream_linreg.engine import kernel as k
+from stream_linreg.engine import kernel
+from stream_linreg.engine import parts as k
 from stream_linreg.errors import DivergedError
 from stream_linreg.features.encoder import Encoder
 from stream_linreg.features.knots import FIRST_LOOK, knots_for, next_look
@@ -17,14 +19,17 @@ from stream_linreg.features.roles import Roles
 from stream_linreg.features.screening import REJECTED
 from stream_linreg.features.units import Units
 from stream_linreg.jit.held import Held
+from stream_linreg.join.kernels import EMPTY
 from stream_linreg.join.waiting import Waiting, bad_labels
 from stream_linreg.learn.learner import Learner
 from stream_linreg.monitor.baseline import RiverBaseline
 from stream_linreg.monitor.monitor import Monitor
 from stream_linreg.monitor.scales import Scales
 from stream_linreg.rows import widened
+from stream_linreg.series.store import Forecaster
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.solve.refits import Refits
+from stream_linreg.times.stamps import Stamped
 
 Guard = Callable[[], AbstractContextManager[Any]]
 
@@ -38,20 +43,23 @@ class Pipeline:
         self.vocabulary, self.levels = self.encoder.vocabulary, self.encoder.vocabulary.levels
         self.roles, self.units = Roles(self.encoder), Units()
         self.waiting = Waiting(settings) if settings.id or settings.label_delay else None
+        self.series = Forecaster(self.vocabulary) if settings.is_series else None
         self.learner = Learner(settings)
         self.refits = Refits(settings)
         self.monitor, self.scales = Monitor(settings, self.vocabulary), Scales()
         self.river = RiverBaseline(self.vocabulary) if settings.baseline == "river" else None
         self.counts, self._progress = np.zeros(1, k.COUNTS), np.zeros(1, k.PROGRESS)
-        self._progress["river"] = np.nan
+        self._progress["river"], self._progress["due"] = np.nan, EMPTY
         self._mix = np.empty((3, limits.MAX_COLUMNS))
-        self.parts, self._work, self.join = Held(), Held(), Held()
+        self.parts, self._work, self.join, self._timed = Held(), Held(), Held(), Held()
         self.kernel: Callable[..., int] | None = None
         self.hold()
 
     def hold(self) -> None:
         """Show the kernel the arrays as they now are."""
         window, loss = self.refits.window, self.encoder.loss
+        if self.series:
+            self.series.follow_columns()
         window.make_room(self.vocabulary.columns, self.refits.next_seal if window.end else 1)
         self._next_look = next_look(window.end) if self.settings.curves else None
         self.learner.follow_columns(self.vocabulary.kinds[: self.vocabulary.width])
@@ -83,31 +91,48 @@ class Pipeline:
     def work_for(self, block: Block, outside: Floats = NO_FLOATS) -> k.Work:
         size = len(block)
         out = np.full((3 if self.settings.interval else 1, size), np.nan)
-        return k.Work(self.encoder.cells(block), outside, np.empty(size), np.zeros(size, np.uint8), out)
+        faults, withheld = np.zeros((2, size), np.uint8)
+        return k.Work(self.encoder.cells(block), outside, np.empty(size), faults, withheld, out)
+
+    def screen(self, block: Block) -> tuple[Block, Stamped | None]:
+        """The block with the rejects that are found outside the kernel, and its times and keys."""
+        rejects, stamped = block.rejects, None
+        if block.labels is not None:
+            y, rejects = self.encoder.screen(block)
+            rejects = bad_labels(block, y) | rejects
+        if self.series:
+            stamped = self.series.stamp(block, self.encoder.names)
+            unstamped = stamped.rejects
+            if unstamped and self.settings.id and block.ids:  # a label needs no time or key of its own
+                labels = stamped.lacking & (block.ids.starts >= 0) & (block.y == block.y)
+                unstamped = {i: reason for i, reason in unstamped.items() if not labels[i]}
+                block = replace(block, labels=labels if block.labels is None else labels | block.labels)
+            rejects = unstamped | rejects
+        return block if rejects is block.rejects else replace(block, rejects=rejects), stamped
 
     def run(self, block: Block, mode: int, outside: Floats, beside: bool) -> Outcome:
         with ExitStack() as guards:
             return self._run(block, mode, outside, beside, guards)
 
     def _run(self, block: Block, mode: int, outside: Floats, beside: bool, guards: ExitStack) -> Outcome:
+        block, stamped = self.screen(block)
         work, rejects, counts = self.work_for(block, outside), block.rejects, bool(mode & k.COUNT)
-        if block.labels is not None:
-            y, rejects = self.encoder.screen(block)
-            rejects = bad_labels(block, y) | rejects
         if rejects:
             work.faults[list(rejects)] = REJECTED
         if self.waiting:
             self.join.put(self.waiting.admit(block), check=beside)
         self._work.put(work, check=beside)
-        held = self.parts.address, self._work.address, self.join.address
-        run = self.kernel = self.kernel or k.run.like(*held, 0, 0, 0)
+        self._hold_timed(stamped, check=beside)
+        held = self.parts.address, self._work.address, self.join.address, self._timed.address
+        run = self.kernel = self.kernel or kernel.run.like(*held, 0, 0, 0)
         events_before, progress = int(self.counts["events"][0]), self._progress[0]
         river, window = self.river if counts else None, self.refits.window
         first, size, more, is_guarded = 0, len(block), k.SCREEN | k.PEEK * bool(river), False
 
-        while first < size:
+        result = 0
+        while first < size or result < 0:
             filled = window.filled if river else 0
-            result = run(*held, first, first + 1 if river else size, mode | more)
+            result = run(*held, first, min(first + 1, size) if river else size, mode | more)
             first, more = max(result, ~result), k.PEEK * bool(river)
             if river and window.filled > filled:
                 river.learn(window.open, filled, self.vocabulary.columns, float(self.monitor.head["last_y"]))
@@ -126,7 +151,10 @@ class Pipeline:
                 self._work.put(work)
             elif self.waiting and progress["reason"] == k.PAGE_FULL:
                 self.waiting.turn_page()
+            elif self.series and progress["reason"] == k.NO_ROOM:
+                self.series.make_room()
             self.attend()
+            self._hold_timed(stamped)
             if beside:
                 self.refits.start()
 
@@ -134,14 +162,20 @@ class Pipeline:
             rejects = rejects | self.encoder.reasons(work.faults)
         if counts:
             self.roles.note(block)
+            if self.series and stamped:
+                self.series.habits = stamped.habits
         if mode & k.LEARN and block.with_units:
             self.units.note(
                 block, self.encoder, (work.faults == 0) if self.waiting else work.y == work.y, events_before
             )
         if rejects:
             work.y[list(rejects)] = np.nan
-        untrained = int(progress["untrained"]) if size else 0
-        return Outcome(work.out[0], work.y, rejects, *work.out[1:], untrained=untrained)  # type: ignore[misc]
+        keys = stamped.stamps.names if stamped and self.settings.key else None
+        return Outcome(work.out[0], work.y, rejects, *work.out[1:], withheld=work.withheld, keys=keys)  # type: ignore[misc]
+
+    def _hold_timed(self, stamped: Stamped | None, check: bool = False) -> None:
+        if self.series and stamped:
+            self._timed.put(k.Timed(self.series.arrays, stamped.stamps), check)
 
     def attend(self) -> None:
         """Do what the kernel cannot, now that it has stopped."""

@@ -31,7 +31,7 @@ class Predictor:
         self.name, self.model, self._half_width, self._about = name, model, half_width, about
         self.encoder = Encoder(vocabulary.settings, vocabulary.copy())
         self.required: tuple[str, ...] = vocabulary.always_present(about["learned"])
-        self._encoding = threading.Lock()
+        self._encoding = threading.RLock()
 
     @cached_property
     def _evaluate(self) -> Callable[[Rows], Floats]:

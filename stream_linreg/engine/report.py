@@ -8,17 +8,23 @@ from stream_linreg.engine.pipeline import Pipeline
 from stream_linreg.features.listing import Listing
 from stream_linreg.monitor import layout as at
 from stream_linreg.monitor import metrics
-from stream_linreg.monitor.monitor import Monitor
 from stream_linreg.monitor.warnings import SAMPLE_CELLS, find_warnings
+from stream_linreg.series import reporting
+from stream_linreg.series.reporting import FORECAST
 from stream_linreg.settings.model import Serve
 from stream_linreg.solve.refit import Fit
+
+
+def learned(pipeline: Pipeline) -> int:
+    """A forecast has learned a target once it holds it, though the shared model gets it a horizon later."""
+    return int(pipeline.series.head["taken"]) if pipeline.series else pipeline.refits.window.end
 
 
 def counts(pipeline: Pipeline) -> dict[str, int]:
     events, unlabelled, rejected, passed_over = pipeline.counts[0].tolist()
     found = {
         "events": events,
-        "learned": pipeline.refits.window.end,
+        "learned": learned(pipeline),
         "unlabelled": unlabelled,
         "rejected": rejected,
     }
@@ -46,20 +52,28 @@ def build(pipeline: Pipeline) -> dict[str, Any]:
     sgd = monitor.figures(at.SGD) | listing.describe(pipeline.mix())
     refit = monitor.figures(at.REFIT) | describe_refit(served_refit(pipeline, "refit"), listing)
     models = {"sgd": sgd, settings.model: refit, "last_y": monitor.figures(at.LAST_Y)}
+    best: str = settings.model if served_refit(pipeline, "best") else "sgd"
 
     size = min(refits.schedule.window, SAMPLE_CELLS // max(1, round(refits.shape.cells), refits.shape.dense))
     sample = refits.window.rows(size, columns)
     warnings = find_warnings(pipeline.roles, pipeline.units, pipeline.scales, sample, report, pipeline.mix)
+    if pipeline.series:
+        for shared in (sgd, refit):
+            shared.pop("coverage", None)  # the interval is the forecast's alone
+        best, naive = FORECAST, models.pop("last_y")
+        models = {FORECAST: monitor.figures(at.SERVED)} | models | {"naive": naive}
+        report |= reporting.figures(pipeline.series)
+        warnings += reporting.warnings(pipeline.series)
     if river:
         models["river"] = monitor.figures(at.RIVER) | {"error": river.failure}
         if river.failure:
             warnings.append(f"The river baseline stopped ({river.failure}). Our models are unaffected.")
         elif (models["river"]["r2"] or 0) < -100 and (sgd["r2"] or 0) > -1:
             warnings.append("The river baseline has diverged at its default rate. Our models are unaffected.")
-    learned = report["learned"]
+    y_sum = head["y_sum"] + head["y_sum_error"]
     return report | {
-        "best": settings.model if served_refit(pipeline, "best") else "sgd",
-        "y_mean": metrics.finite((head["y_sum"] + head["y_sum_error"]) / learned) if learned else None,
+        "best": best,
+        "y_mean": metrics.finite(y_sum / report["learned"]) if report["learned"] else None,
         "alpha": metrics.finite(pipeline.learner.alpha),
         "fill": sgd["fill"],
         "window": refits.schedule.window,
@@ -75,12 +89,19 @@ def build(pipeline: Pipeline) -> dict[str, Any]:
     }
 
 
-def verdict(monitor: Monitor) -> str | None:
+def verdict(pipeline: Pipeline) -> str | None:
+    monitor = pipeline.monitor
     served = monitor.tallies(at.SERVED).recent
     ours, last_y = metrics.r2(served), metrics.r2(monitor.tallies(at.LAST_Y).recent)
     if ours is None or last_y is None:
         return None
     is_sgd = np.array_equal(monitor.recent(at.SERVED), monitor.recent(at.SGD), equal_nan=True)
+    if pipeline.series:
+        return (
+            f"Over the last {int(served[0, metrics.COUNT]):,} events, the forecast (R² {ours:.4g}) "
+            f"{'beats' if ours > last_y else 'does not beat'} the naive one, "
+            f"{reporting.naive(pipeline.series)} (R² {last_y:.4g})."
+        )
     against_mean = "beats" if ours > 0 else "does not beat"
     against_last = "beats" if ours > last_y else "does not beat"
     joint = "and" if against_mean == against_last else "but"

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from stream_linreg.arrays import PADDING, Block
-from stream_linreg.engine import kernel as k
+from stream_linreg.engine import kernel
+from stream_linreg.engine import parts as k
 from stream_linreg.engine.pipeline import Pipeline
 from stream_linreg.jit.held import Held
 from stream_linreg.monitor.layout import SGD
@@ -34,8 +35,8 @@ class Single:
         self._held.put(work._replace(cells=pipeline.encoder.names.cells(block)))
         if pipeline.waiting:
             pipeline.join.put(pipeline.waiting.admit(block))
-        held = pipeline.parts.address, self._held.address, pipeline.join.address
-        run = pipeline.kernel = pipeline.kernel or k.run.like(*held, 0, 0, 0)
+        held = pipeline.parts.address, self._held.address, pipeline.join.address, None
+        run = pipeline.kernel = pipeline.kernel or kernel.run.like(*held, 0, 0, 0)
         self.target: Any = numbers.data
         self.prediction: Sequence[float] = work.out[0].data
         self.pack = partial(struct.Struct(f"{len(names)}d").pack_into, numbers.data, numbers.itemsize)

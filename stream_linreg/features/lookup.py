@@ -12,6 +12,7 @@ from stream_linreg.features.tables import (
     LEVEL_SLOTS,
     NAMES,
     NO_ROOM,
+    UNIX_TIME,
     UNKNOWN,
     Cells,
     Tables,
@@ -108,9 +109,9 @@ def cell_term(
     if rarely(index == UNKNOWN or (key >= 0 and tables.fields[index].column == NO_ROOM)):
         return _name_term(tables, table, cells, i64(c), term, new_names)
     field = tables.fields[u32(index)]
-    if key >= 0 and field.mode != FORCED:
+    if key >= 0 and field.mode != FORCED and field.mode != UNIX_TIME:
         term.need = NUMBER
-    elif field.mode != DATE and not _is_numeric(tables, field):
+    elif field.mode < DATE and not _is_numeric(tables, field):
         term.id = cells.ids[c] if len(cells.ids) else hash_number(cells.values[c], cells.seeds[u32(key)])
         term.group, term.value = tables.first_field_group + index, 1.0
         term.is_admitted = (

@@ -64,6 +64,7 @@ class Names:
         """Case carries no meaning in a header."""
         settings, own = self._settings, set(header)
         named = (*settings.features, *settings.ignore, *settings.categorical, *settings.knots, *self.old_name)
+        named += settings.series_fields
         known = (*self._vocabulary.field_index, *named, *(name for pair in settings.crosses for name in pair))
         spelling, exact = {name.casefold(): name for name in known if name not in own}, set(known)
         return tuple(name if name in exact else spelling.pop(name.casefold(), name) for name in header)
@@ -71,9 +72,8 @@ class Names:
     def _add(self, given: tuple[str, ...]) -> None:
         names, settings, fields = [self.old_name.get(name, name) for name in given], self._settings, []
         for key, name in enumerate(names, len(self.spelled)):
-            fields.append(
-                t.IGNORED if settings.excludes(name) else self._vocabulary.field_index.get(name, t.UNKNOWN)
-            )
+            is_ignored = settings.excludes(name) or settings.only_stamps(name)
+            fields.append(t.IGNORED if is_ignored else self._vocabulary.field_index.get(name, t.UNKNOWN))
             if fields[-1] == t.UNKNOWN:
                 self._unknown.setdefault(name, []).append(key)
         encoded = [name.encode(errors="replace") for name in names]

@@ -1,5 +1,7 @@
 """What role each field has, and why."""
 
+import shlex
+
 import numpy as np
 
 from stream_linreg import limits
@@ -11,6 +13,7 @@ from stream_linreg.state import State
 
 SHOWN = 8  # names in one notice
 MOST_EXCLUDED = 1_000
+UNUSED_TIME = "unused: a date or time"
 
 
 def some(names: list[str]) -> str:
@@ -63,15 +66,20 @@ class Roles:
                 role = "numeric: it holds numbers" + (f"; {texts:,} texts taken as missing" if texts else "")
             elif column == t.NO_ROOM:
                 role = f"level: the model has its limit of {limits.MAX_COLUMNS:,} columns"
-            elif mode == t.DATE:
-                role = "unused: a date or time"
+            elif mode >= t.DATE:
+                role = UNUSED_TIME
             elif proven:
                 role = f"category: text that repeats, {levels:,} values"
             else:
                 role = "unused: text that does not repeat, like an identifier"
             roles[name] = role
         left_out = {name for name in (*self.excluded, *roles) if self.encoder.settings.excludes(name)}
-        return roles | dict.fromkeys(sorted(left_out), "unused: left out by --features or --ignore")
+        roles |= dict.fromkeys(sorted(left_out), "unused: left out by --features or --ignore")
+        settings = self.encoder.settings
+        stamps = {
+            name: "key: named by --key" for name in settings.key if name not in roles or name in left_out
+        }
+        return roles | stamps | ({settings.time: "time: named by --time"} if settings.time else {})
 
     def never_seen(self) -> dict[str, list[str]]:
         """By flag, the features that settings name and the input has not had."""
@@ -106,7 +114,14 @@ class Roles:
                 self._told[name] = kind
                 news.setdefault(kind, []).append(name)
         lines = [(*kind.split(": "), some(names)) for kind, names in news.items()]
-        return [f"{role.capitalize()} ({why}): {names}" for role, why, names in lines]
+        notices = [f"{role.capitalize()} ({why}): {names}" for role, why, names in lines]
+        if UNUSED_TIME in news and not self.encoder.settings.time:
+            field = shlex.quote(news[UNUSED_TIME][0][:60])
+            notices.append(
+                f"To forecast from the past, start a model with --time {field}, "
+                "--horizon for how far ahead, and --key if there are several series."
+            )
+        return notices
 
     def state(self) -> State:
         meta = {"excluded": sorted(self.excluded), "renamed": sorted(self._renamed)}

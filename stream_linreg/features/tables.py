@@ -11,13 +11,14 @@ from stream_linreg.arrays import Bytes, Flags, Floats, Indices, Ints
 # The groups of levels are: names that have no field, then each cross's pairs and slopes, then the fields.
 NAMES = 0
 
-# A field's mode: what its text means. Under FORCED its numbers are categories too.
-AUTO, FORCED, DATE = range(3)
+# A field's mode: what its text means. Under FORCED its numbers are categories too, and under UNIX_TIME times.
+AUTO, FORCED, DATE, UNIX_TIME = range(4)
 
 # In place of a field, a column or a place.
 UNKNOWN, IGNORED, NO_ROOM = -1, -2, -3
 NO_FIELD = -5  # as the field of the column that sums the weights of all levels without a column of their own
 HINGE = -6  # as the field of a curve's column
+HISTORY = -7  # as the field of a column that a forecast fills from the past of the target
 IN_TAIL = -4  # as a key's place, less the column of an occasional number
 
 COUNTS = np.dtype(

@@ -12,7 +12,7 @@ from stream_linreg import limits
 from stream_linreg.arrays import CATEGORY, HIDDEN, OCCASIONAL, USUAL, Columns, Flags, Indices, Ints, written
 from stream_linreg.errors import SettingsError
 from stream_linreg.features import tables as t
-from stream_linreg.features.dates import is_date
+from stream_linreg.features.dates import is_date, is_unix_time
 from stream_linreg.features.identity import Ids, Value, seed_of
 from stream_linreg.features.products import new_products, new_stand_ins
 from stream_linreg.levels.store import Levels
@@ -158,10 +158,14 @@ class Vocabulary:
         self._name_fields([name])
         field = self.tables.fields[len(self.field_names) - 1]
         field["column"], field["proven"] = t.UNKNOWN, forced
-        field["mode"] = (
-            t.FORCED if forced else t.DATE if isinstance(first, str) and is_date(first) else t.AUTO
-        )
+        field["mode"] = t.FORCED if forced else self._mode_of(name, first)
         field["first_at"], field["asked_at"] = self.counts["grown"], self.counts["asked"]
+
+    def _mode_of(self, name: str, first: Value | None) -> int:
+        if isinstance(first, str):
+            return t.DATE if is_date(first) else t.AUTO
+        is_time = first is not None and is_unix_time(name, first) and name not in self.settings.features
+        return t.UNIX_TIME if is_time else t.AUTO
 
     def _name_fields(self, names: list[str]) -> None:
         self.field_index |= {name: index for index, name in enumerate(names, len(self.field_names))}
@@ -287,7 +291,7 @@ class Vocabulary:
             self.dense[place] = column
         self.kinds[column], self.numeric[column] = kind, kind >= USUAL
         self.tables.columns[column] = (level_hash, seen, field, left, right, knot, place)
-        if kind >= USUAL and field != t.HINGE:
+        if kind >= USUAL and field not in (t.HINGE, t.HISTORY):
             self.factors[self._factors_of(column)] = column
         elif field == t.NO_FIELD:
             self.counts["rest"] = column

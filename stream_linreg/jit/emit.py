@@ -35,6 +35,9 @@ class Call:
     def integer(self, i: int) -> Any:
         return self.context.cast(self.builder, self.args[i], self._kinds[i], types.int64)
 
+    def truth(self, i: int) -> Any:
+        return self.context.cast(self.builder, self.args[i], self._kinds[i], types.boolean)
+
     def number(self, i: int) -> Any:
         return self.context.cast(self.builder, self.args[i], self._kinds[i], types.float64)
 

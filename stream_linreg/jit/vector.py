@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from stream_linreg.jit.emit import Call
 
 VECTOR = (np.float64, LANES)  # as a field of a structured dtype
+SINGLES = (np.float32, LANES)  # the same at half the memory
 Vector = Any
 Record = Any  # one element of a structured array
 Records = NDArray[Any]
 
 _IR = ir.VectorType(ir.DoubleType(), LANES)
+_SINGLES = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 
 
@@ -149,3 +151,15 @@ def lane(call: "Call") -> Any:
 def with_lane(call: "Call") -> Any:
     """(vector, index, number)"""
     return call.builder.insert_element(call.vector(0), call.number(2), call.integer(1))
+
+
+@operation("vector")
+def load_singles(call: "Call") -> Any:
+    """The vector in a contiguous array of eight 32-bit floats."""
+    return call.builder.fpext(call.builder.load(call.address(0, _SINGLES), align=4, typ=_SINGLES), _IR)
+
+
+@operation("void")
+def store_singles(call: "Call") -> None:
+    """(array, value)"""
+    call.builder.store(call.builder.fptrunc(call.vector(1), _SINGLES), call.address(0, _SINGLES), align=4)

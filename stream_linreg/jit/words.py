@@ -142,13 +142,13 @@ def float_from_bits(call: "Call") -> Any:
 @operation("boolean")
 def likely(call: "Call") -> Any:
     """A condition that nearly always holds, so that registers and straight code go to its branch."""
-    return call.function("llvm.expect.i1", _BIT, call.args[0], _BIT(1))
+    return call.function("llvm.expect.i1", _BIT, call.truth(0), _BIT(1))
 
 
 @operation("boolean")
 def rarely(call: "Call") -> Any:
     """The opposite of `likely`."""
-    return call.function("llvm.expect.i1", _BIT, call.args[0], _BIT(0))
+    return call.function("llvm.expect.i1", _BIT, call.truth(0), _BIT(0))
 
 
 @inline

@@ -10,12 +10,12 @@ from stream_linreg.features.hashing import hash_text
 from stream_linreg.features.tables import IGNORED, Cells
 from stream_linreg.jit import Kernel, inline, kernel
 from stream_linreg.jit.vector import Record, Records
-from stream_linreg.jit.words import floats_at, i64, prefetch, u64
+from stream_linreg.jit.words import i64, prefetch, u64
 from stream_linreg.join import pages
 
 # An entry is an event that waits for its label, a label that came first, or an id that has been joined,
 # remembered so that a second label is known for what it is.
-GONE, WAITING, EARLY_LABEL, JOINED = range(4)
+GONE, WAITING, EARLY_LABEL, JOINED = 0, pages.HAS_RECORD, 2, 3
 
 # What an event is to the join. From LABEL on, its own fields are never read.
 PLAIN, WHOLE, REPEATED_EVENT, WAITS, MEETS_LABEL, LABEL, EARLY, REPEATED_LABEL = range(8)
@@ -62,13 +62,15 @@ class Join(NamedTuple):
     times: Ints
     labels: Flags
     name_hashes: Ints  # by key
+    has_history: int  # then an event needs no feature to be predicted
 
 
 @inline
-def _find(room: WaitingRoom, id_hash: Any) -> int:
-    mask = u64(len(room.table) - 1)
+def probe(table: Indices, entries: Records, id_hash: Any) -> int:
+    """The place in an open-addressed table that has the entry with this hash, or is EMPTY and would."""
+    mask = u64(len(table) - 1)
     at = u64(id_hash) & mask
-    while room.table[at] != EMPTY and room.entries[room.table[at]].hash != id_hash:
+    while table[at] != EMPTY and entries[table[at]].hash != id_hash:
         at = (at + u64(1)) & mask
     return i64(at)
 
@@ -84,31 +86,11 @@ def _count(ledger: Record, state: int, change: int) -> None:
 def index_entries(room: WaitingRoom, counts_too: bool) -> None:
     for index in range(room.ledger[0].entries):
         entry = room.entries[index]
-        room.table[_find(room, entry.hash)] = index
+        room.table[probe(room.table, room.entries, entry.hash)] = index
         if counts_too:
             _count(room.ledger[0], entry.state, 1)
             if entry.state == WAITING:
-                size = pages.size_at(pages.address(room.pages, entry.slot))
-                room.pages[entry.slot >> pages.PAGE_BITS].live += size
-
-
-@kernel
-def move_records(room: WaitingRoom, leaving: Flags, first: int) -> int:
-    """Move the live records of the flagged pages to the one being filled. Gives the entry it stops at."""
-    ledger = room.ledger[0]
-    for index in range(first, ledger.entries):
-        entry = room.entries[index]
-        if entry.state == WAITING and leaving[entry.slot >> pages.PAGE_BITS]:
-            record = pages.address(room.pages, entry.slot)
-            old = floats_at(record, pages.size_at(record))
-            if room.pages[ledger.page].used + len(old) > pages.PAGE_FLOATS:
-                return index
-            pages.release(room.pages, entry.slot)
-            entry.slot = pages.allocate(room.pages, ledger.page, len(old))
-            new = floats_at(pages.address(room.pages, entry.slot), len(old))
-            for k in range(len(old)):
-                new[k] = old[k]
-    return int(ledger.entries)
+                pages.count_live(room.pages, entry.slot)
 
 
 def _hash_ids(ids: Texts, hashes: NDArray[np.uint64]) -> None:
@@ -158,6 +140,8 @@ def _expire(room: WaitingRoom) -> None:
 def _has_features(join: Join, cells: Cells, i: int) -> bool:
     """A label may carry an ISO timestamp. Where most labels are late, also any field that events never do."""
     mostly_late = join.room.ledger[0].lead > 0
+    if join.has_history and not mostly_late:
+        return True
     for c in range(cells.starts[i], cells.starts[i + 1]):
         key = max(cells.keys[c], ~cells.keys[c])
         if cells.field_of_key[key] != IGNORED and (join.room.asked[join.name_hashes[key]] or not mostly_late):
@@ -183,7 +167,7 @@ def classify(join: Join, cells: Cells, i: int, labelled: bool) -> tuple[int, int
         _expire(room)
     if len(hashes) == 0 or join.id_starts[i] < 0:
         return PLAIN, 0, 0
-    at = _find(room, hashes[i])
+    at = probe(room.table, room.entries, hashes[i])
     known = i64(room.table[at])
     state = GONE if known == EMPTY else room.entries[known].state
     if not labelled:
@@ -197,8 +181,7 @@ def classify(join: Join, cells: Cells, i: int, labelled: bool) -> tuple[int, int
 
 @inline
 def has_room(room: WaitingRoom, rows: Rows, row: int, memo_size: int) -> bool:
-    used = room.pages[room.ledger[0].page].used + 2  # the row may yet gain the cell of its other levels
-    return bool(used + pages.record_size(rows, row, memo_size) <= pages.PAGE_FLOATS)
+    return pages.has_room(room.pages[room.ledger[0].page], rows, row, memo_size)
 
 
 @inline

@@ -55,6 +55,6 @@ def read(address: int, size: int, levels: Table) -> tuple[Vector, Vector, tuple[
         term, at = levels.terms[k], first + 3 * k
         term.id, term.value = u64(np.float64(memo[at]).view(np.int64)), memo[at + 1]
         term.group, term.counts = i64(memo[at + 2]) >> 1, i64(memo[at + 2]) & 1
-        term.slot, term.column = find(levels, term.id), ABSENT
+        term.slot, term.column, term.is_admitted = find(levels, term.id), ABSENT, True
     widths = (memo[_WIDTHS], memo[_WIDTHS + 1]) if first > _WIDTHS else (np.nan, np.nan)
     return load_at(memo, 0), load_at(memo, LANES), widths

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_linreg.arrays import Rows
-from stream_linreg.jit import inline
-from stream_linreg.jit.vector import Records
+from stream_linreg.arrays import Flags, Rows
+from stream_linreg.jit import inline, kernel
+from stream_linreg.jit.vector import Record, Records
 from stream_linreg.jit.words import floats_at, i64, u64
 
 PAGE_BITS = 17  # a page is 1 MiB, many times the widest record
@@ -18,6 +18,8 @@ PAGE_FLOATS = 1 << PAGE_BITS
 MAX_PAGES = 1 << 32 - PAGE_BITS  # a record's slot is its page and offset in 32 bits
 
 PAGE = np.dtype([("address", np.int64), ("used", np.int64), ("live", np.int64)])  # both counted in floats
+
+HAS_RECORD = 1  # as the `state` of an entry whose `slot` is in use
 
 # The header is one whole number: the record's size, its memo's and its dense block's, in this many bits each.
 SIZE_BITS = 16
@@ -41,6 +43,12 @@ def record_size(rows: Rows, i: int, memo_size: int) -> int:
 
 
 @inline
+def has_room(page: Record, rows: Rows, i: int, memo_size: int) -> bool:
+    spare = 2  # the row may yet gain the cell of its other levels
+    return bool(page.used + spare + record_size(rows, i, memo_size) <= PAGE_FLOATS)
+
+
+@inline
 def allocate(pages: Records, number: int, size: int) -> int:
     """The slot of a new record in a page that has room for it."""
     page = pages[number]
@@ -52,6 +60,29 @@ def allocate(pages: Records, number: int, size: int) -> int:
 @inline
 def release(pages: Records, slot: Any) -> None:
     pages[u64(slot) >> u64(PAGE_BITS)].live -= size_at(address(pages, slot))
+
+
+@inline
+def count_live(pages: Records, slot: Any) -> None:
+    pages[u64(slot) >> u64(PAGE_BITS)].live += size_at(address(pages, slot))
+
+
+@kernel
+def move_records(pages: Records, number: int, entries: Records, leaving: Flags, first: int) -> int:
+    """Move the entries' records from the flagged pages to page `number`. Gives the entry it stops at."""
+    for index in range(first, len(entries)):
+        entry = entries[index]
+        if entry.state == HAS_RECORD and leaving[entry.slot >> PAGE_BITS]:
+            record = address(pages, entry.slot)
+            old = floats_at(record, size_at(record))
+            if pages[number].used + len(old) > PAGE_FLOATS:
+                return index
+            release(pages, entry.slot)
+            entry.slot = allocate(pages, number, len(old))
+            new = floats_at(address(pages, entry.slot), len(old))
+            for k in range(len(old)):
+                new[k] = old[k]
+    return len(entries)
 
 
 @inline

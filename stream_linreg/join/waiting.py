@@ -1,20 +1,16 @@
 """The owner of the join's arrays: room for them, and their saved form."""
 
 import zlib
-from itertools import count
 
 import numpy as np
 
 from stream_linreg.arrays import Block, Floats, Ints
-from stream_linreg.errors import SettingsError
 from stream_linreg.jit.vector import Records
 from stream_linreg.join import kernels as k
-from stream_linreg.join.pages import MAX_PAGES, PAGE, PAGE_FLOATS
+from stream_linreg.join.paging import Pages
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.state import State, by_field, set_fields
 
-# Pages are compacted when a third of their floats are dead, and that is at least this many pages' worth.
-LEAST_WASTE = 16
 _NO_INTS, _NO_FLAGS = np.empty(0, np.int64), np.empty(0, np.bool_)
 
 
@@ -22,20 +18,20 @@ class Waiting:
     """Tidying drops dead entries and records, and changes no outcome."""
 
     def __init__(self, settings: ModelSettings) -> None:
+        self._pages, self._has_history = Pages(), int(settings.is_series)
         self.room = k.WaitingRoom(
             ledger=np.zeros(1, k.LEDGER),
             entries=np.zeros(0, k.ENTRY),
             table=np.zeros(0, np.int32),
-            pages=np.zeros(MAX_PAGES, PAGE),
+            pages=self._pages.table,
             asked=np.zeros(k.NAME_HASHES, np.uint8),
             wait=int(min(settings.label_wait * 1000, 2**62)),
             most=settings.max_waiting,
             delay=settings.label_delay,
         )
         self._ledger = self.room.ledger[0]
-        self._pages: dict[int, Floats] = {}
         self._hashed: tuple[tuple[str, ...], Ints] = ((), _NO_INTS)
-        self._open_page()
+        self._ledger["page"] = self._pages.open()
 
     def counts(self) -> dict[str, int]:
         return {name: int(self._ledger[name]) for name in k.COUNTS}
@@ -61,9 +57,8 @@ class Waiting:
             self._hashed = block.names, np.array(codes, np.int64) % k.NAME_HASHES
         times = _NO_INTS if block.times is None else block.times
         labels = _NO_FLAGS if block.labels is None else block.labels
-        return k.Join(
-            self.room, block.ids.starts if block.ids else _NO_INTS, hashes, times, labels, self._hashed[1]
-        )
+        starts = block.ids.starts if block.ids else _NO_INTS
+        return k.Join(self.room, starts, hashes, times, labels, self._hashed[1], self._has_history)
 
     def _new_entries(self, size: int, more: int) -> Records:
         entries = np.zeros(2 * size + 2 * more + 1024, k.ENTRY)
@@ -73,39 +68,13 @@ class Waiting:
         return entries[:size]
 
     def turn_page(self) -> None:
-        """Start a new page, and let go of the old ones that hold little."""
-        self._open_page()
-        pages = self.room.pages[: max(self._pages) + 1]
-        used, live = int(pages["used"].sum()), int(pages["live"].sum())
-        if used - live > max(live // 2, LEAST_WASTE * PAGE_FLOATS):
-            leaving, entry = (
-                6 * self.room.pages["live"] < 5 * self.room.pages["used"],
-                int(self._ledger["oldest"]),
-            )
-            while (entry := k.move_records(self.room, leaving, entry)) < self._ledger["entries"]:
-                self._open_page()
-                leaving[self._ledger["page"]] = False
-
-    def _open_page(self) -> None:
-        pages, numbers = self.room.pages, np.array(list(self._pages), np.int64)
-        for number in numbers[pages["live"][numbers] == 0].tolist():
-            del self._pages[number]
-            pages[number] = 0
-        if len(self._pages) == MAX_PAGES:
-            raise SettingsError(f"the waiting events take {MAX_PAGES >> 10} GiB: lower --max-waiting")
-        number = self._ledger["page"] = next(number for number in count() if number not in self._pages)
-        self._put_page(number, np.empty(PAGE_FLOATS), 0)
-
-    def _put_page(self, number: int, floats: Floats, used: int) -> None:
-        self._pages[number], self.room.pages[number] = floats, (floats.ctypes.data, used, 0)
+        self._ledger["page"] = self._pages.turn(
+            self.room.entries[self._ledger["oldest"] : self._ledger["entries"]]
+        )
 
     def state(self) -> State:
         """Dead entries are saved too, so that the others stay in the same pages of the next checkpoint."""
-        pages = self.room.pages
-        arrays = {
-            f"pages.{n}": floats[: pages["used"][n]] for n, floats in self._pages.items() if pages["live"][n]
-        }
-        arrays |= by_field("entries", self.room.entries[: self._ledger["entries"]])
+        arrays = self._pages.arrays() | by_field("entries", self.room.entries[: self._ledger["entries"]])
         return State(
             {},
             arrays | by_field("ledger", self.room.ledger, *k.DERIVED) | {"asked": self.room.asked.copy()},
@@ -115,10 +84,9 @@ class Waiting:
         set_fields("ledger", self.room.ledger, state.arrays, *k.DERIVED)
         set_fields("entries", self._new_entries(len(state.arrays["entries.hash"]), 0), state.arrays)
         self.room.asked[:] = state.arrays["asked"]
-        for number, floats in state.part("pages").arrays.items():
-            self._put_page(int(number), np.require(floats, np.float64, ("C", "A")), len(floats))
+        self._pages.restore(state)
         k.index_entries(self.room, True)
-        self._open_page()
+        self._ledger["page"] = self._pages.open()
 
 
 def bad_labels(block: Block, y: Floats) -> dict[int, str]:

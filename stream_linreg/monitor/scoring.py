@@ -43,7 +43,7 @@ def score(scores: Scores, y: float, predictions: Vector, wild: bool) -> bool:
     squared = (predictions - y) * (predictions - y)
     scored, squared = where_less(-1.0, squared, 1.0, 0.0), where_less(-1.0, squared, squared, 0.0)
     _merge(scores.tallies[at.OPEN_SPAN], scored, splat(y), splat(0.0), squared)
-    _watch_drift(head, abs(lane(predictions, at.FROZEN_SGD) - y), abs(y))
+    watch_drift(head, abs(lane(predictions, at.FROZEN_SGD) - y), abs(y))
     head.last_y = y
     head.in_span += 1
     return bool(head.in_span >= len(scores.ring))
@@ -60,7 +60,7 @@ def add_to_mean(head: Record, y: float) -> None:
 
 
 @inline
-def _watch_drift(head: Record, size: float, y_size: float) -> None:
+def watch_drift(head: Record, size: float, y_size: float) -> None:
     if not size < np.inf:
         return
     head.since_drift += 1

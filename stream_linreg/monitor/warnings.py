@@ -109,7 +109,8 @@ def numeric_fields(vocabulary: Vocabulary) -> Flags:
 def numbers_of(roles: Roles, sample: Rows) -> Iterator[tuple[str, int, Floats]]:
     """The name, column and values of the target, whose column is -1, and of each numeric field."""
     vocabulary, columns = roles.encoder.vocabulary, roles.encoder.columns
-    yield vocabulary.settings.target, -1, roles.encoder.loss.inverse_link(sample.y)
+    if not vocabulary.settings.is_series:  # whose rows hold targets less an offset
+        yield vocabulary.settings.target, -1, roles.encoder.loss.inverse_link(sample.y)
     for column, _, values in by_column(sample, columns, numeric_fields(vocabulary)):
         yield columns.names[column], column, values
 

@@ -9,7 +9,17 @@ from rich.text import Text
 
 from stream_linreg import limits
 from stream_linreg.report.reports import Report
-from stream_linreg.report.table import counts, models_table, new_table, plain_console, r_squared, text
+from stream_linreg.report.table import (
+    counts,
+    figure,
+    keys_table,
+    models_table,
+    new_table,
+    plain_console,
+    r_squared,
+    text,
+    worst_keys,
+)
 
 _FILES_SHOWN = 10
 
@@ -22,8 +32,24 @@ def draw_saved(report: Report, verdict: str | None) -> str:
         *([_pairs("input", "position", position)] if position else []),
         _checkpoints(report["checkpoints"]),
     ]
-    title = f"Checkpoint {report['checkpoint']}: predicts {target}; the best model is {best}"
+    how = _blend(report["blend"]) if "blend" in report else f"the best model is {best}"
+    title = f"Checkpoint {report['checkpoint']}: predicts {target}; {how}"
     return _page(title, report, tables, text(verdict or ""))
+
+
+def _blend(weights: dict[str, float]) -> str:
+    used = sorted(((share, name) for name, share in weights.items() if share >= 0.005), reverse=True)
+    return "the forecast is " + " + ".join(f"{share:.0%} {name}" for share, name in used)
+
+
+def draw_key(found: dict[str, Any]) -> str:
+    about = [f"last seen at {found['last_time']}"] * (found["last_time"] is not None)
+    about += [f"level {figure(found['level'])}", f"scale {figure(found['scale'])}"]
+    terms = {name: figure(weight) for name, weight in found["coef"].items()}
+    head = text(f"Key {found['key']}", "bold"), text(" · ".join(about))
+    return _captured(
+        Group(*head, keys_table("key", [found]), _pairs("term", "weight in its forecast", terms))
+    )
 
 
 def draw_group(group: str | None, report: Report) -> str:
@@ -54,7 +80,12 @@ def draw_terms(found: dict[str, Any]) -> str:
 
 def _page(title: str, report: Report, tables: list[Table], *ending: Text) -> str:
     """Text for stdout, in colour if that is a terminal."""
-    head = text(title, "bold"), counts(report), models_table(report, most=2 * limits.MAX_COLUMNS)
+    head: tuple[RenderableType, ...] = (
+        text(title, "bold"),
+        counts(report),
+        models_table(report, most=2 * limits.MAX_COLUMNS),
+        *worst_keys(report),
+    )
     warnings = (text(f"warning: {warning}", "yellow") for warning in report["warnings"])
     return _captured(Group(*head, *tables, *warnings, *ending))
 
@@ -89,7 +120,7 @@ def _pairs(key_heading: str, value_heading: str, pairs: dict[str, str]) -> Table
 
 
 def _checkpoints(entries: list[dict[str, Any]]) -> Table:
-    table = new_table("checkpoint", "saved (UTC)", "events", "SGD R² rolling")
+    table = new_table("checkpoint", "saved (UTC)", "events", "R² rolling")
     for column in table.columns:
         column.justify = "right"
     for entry in entries:

@@ -44,12 +44,12 @@ class TableReporter:
     def show(self, report: Report, status: Status) -> None:
         if report["final"]:
             self.close()
-            self._console.print(Group(counts(report), models_table(report)))
+            self._console.print(Group(counts(report), models_table(report), *worst_keys(report)))
         elif self._redraws:
             warnings = [text(f"warning: {warning}", "yellow") for warning in report["warnings"]]
             self._live.start()
             head = *([_status(report)] if "health" in report else []), counts(report), *_progress(status)
-            self._live.update(Group(*head, models_table(report), *warnings))
+            self._live.update(Group(*head, models_table(report), *worst_keys(report), *warnings))
             self._live.refresh()
 
     def close(self) -> None:
@@ -74,9 +74,13 @@ def counts(report: Report) -> Text:
         items.append(text(f"{report['unlabelled']:,} unlabelled"))
     if report["rejected"]:
         items.append(text(f"{report['rejected']:,} rejected", "yellow"))
-    if levels := report.get("levels"):
-        evicted = f" ({levels['evicted']:,} evicted)" if levels["evicted"] else ""
-        items.append(text(f"{levels['held']:,} levels{evicted}"))
+    for kind in ("keys", "levels"):
+        if held := report.get(kind):
+            evicted = f" ({held['evicted']:,} evicted)" if held["evicted"] else ""
+            items.append(text(f"{held['held']:,} {kind}{evicted}"))
+    if (time := report.get("time")) and time["step"]:
+        seasons = f", seasons {' and '.join(time['seasons'])}" if time["seasons"] else ""
+        items.append(text(f"step {time['step']}{seasons}"))
     if report.get("events_per_s") is not None:
         items.append(text(f"{report['events_per_s']:,.0f}/s"))
     if report.get("lag") is not None:
@@ -96,6 +100,8 @@ def models_table(report: Report, most: int = LARGEST) -> Table:
 
     for key, label in _METRICS.items():
         values = [model.get(key) for model in models.values()]
+        if key == "r2_frozen" and "blend" in report:  # a forecast is scored a horizon ahead instead
+            continue
         is_r2 = key.startswith("r2")
         best = (max if is_r2 else min)((value for value in values if value is not None), default=None)
         write = r_squared if is_r2 else figure
@@ -121,6 +127,27 @@ def models_table(report: Report, most: int = LARGEST) -> Table:
     table.add_section()
     _add_slopes(table, report, coefficients, largest)
     return table
+
+
+def keys_table(heading: str, keys: list[dict[str, Any]]) -> Table:
+    table = new_table(heading, "scored", "R²", "naive R²", "RMSE", "naive RMSE")
+    for column in table.columns[1:]:
+        column.justify = "right"
+    table.columns[0].max_width, table.columns[0].overflow = _NAME_WIDTH, "fold"
+    for key in keys:
+        scores = (
+            r_squared(key["r2"]),
+            r_squared(key["naive_r2"]),
+            figure(key["rmse"]),
+            figure(key["naive_rmse"]),
+        )
+        table.add_row(text(key["key"], "cyan"), f"{key['scored']:,}", *scores)
+    return table
+
+
+def worst_keys(report: Report) -> list[Table]:
+    worst = report.get("keys", {}).get("worst")
+    return [keys_table("worst keys", worst)] if worst else []
 
 
 def _add_slopes(table: Table, report: Report, coefficients: list[dict[str, Any]], shown: set[str]) -> None:

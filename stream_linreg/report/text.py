@@ -17,5 +17,9 @@ def printable(text: str) -> str:
 
 def json_line(value: Any) -> str:
     """One line of JSON, in which a number that is not finite is null."""
-    line = msgspec.json.encode(value).decode()
-    return _JSON_ESCAPES.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
+    return json_lines([value])
+
+
+def json_lines(values: list[Any]) -> str:
+    lines = msgspec.json.Encoder().encode_lines(values).decode()
+    return _JSON_ESCAPES.sub(lambda found: f"\\u{ord(found[0]):04x}", lines)

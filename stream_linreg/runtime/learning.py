@@ -11,7 +11,7 @@ from stream_linreg.engine import Engine, Predictor
 from stream_linreg.ports import Batch, Outputs, Position
 from stream_linreg.runtime.loop import Stage
 from stream_linreg.runtime.saved import save_engine
-from stream_linreg.settings.model import KEY_AS_ID
+from stream_linreg.settings.model import KEY_AS_ID, RECORD_TIME
 from stream_linreg.settings.run import RunSettings
 
 # Seconds that new events may go without a refit.
@@ -32,7 +32,8 @@ class Learning(Stage):
         block, id_field = batch.block, self.engine.settings.id
         if id_field == KEY_AS_ID:
             block.ids, block.id_is_number = batch.keys, np.zeros(len(block), np.bool_)
-        if id_field and block.times is None:
+        block.record_keys = batch.keys
+        if id_field and block.times is None and self.engine.settings.time != RECORD_TIME:
             block.times = np.full(len(block), time.time_ns() // 1_000_000)
         self.unsaved = True
         if predictor := self._outside():
@@ -42,7 +43,7 @@ class Learning(Stage):
     def refit_if_due(self) -> None:
         """For model.json and requests. The stream's own predictions never depend on the clock."""
         engine, now = self.engine, time.monotonic()
-        if engine.refitted_at == engine.learned or engine.refitted_at != self._refitted_at:
+        if not engine.needs_refit or engine.refitted_at != self._refitted_at:
             self.unsaved |= engine.refitted_at > self._refitted_at
             self._stale_since, self._refitted_at = now, engine.refitted_at
         elif now - self._stale_since >= REFIT_SECONDS and not self._run.freeze:
@@ -50,7 +51,7 @@ class Learning(Stage):
 
     def finish(self) -> None:
         if not self._run.freeze:
-            self.unsaved |= self.engine.refitted_at != self.engine.learned
+            self.unsaved |= self.engine.needs_refit
             self.engine.refit()
 
     def save(self, store: Store, position: Position, outputs: Outputs) -> None:

@@ -3,7 +3,7 @@
 import logging
 from contextlib import closing
 
-from stream_linreg.arrays import Outcome
+from stream_linreg.arrays import TOO_LATE, Outcome
 from stream_linreg.engine import Engine, Predictor
 from stream_linreg.errors import InputError, StreamLinregError
 from stream_linreg.files.sink import PREDICTIONS, open_stdout, require_distinct
@@ -29,10 +29,12 @@ class Predicting(Stage):
         self._lacking = list(predictor.required)
         self._seen: dict[str, None] = {}
         self._any_accepted = False
+        self.too_late = 0
 
     def step(self, batch: Batch) -> Outcome:
         outcome = self._predictor.predict(batch.block)
         self._any_accepted |= len(outcome.rejects) < len(batch.block)
+        self.too_late += 0 if outcome.withheld is None else int((outcome.withheld == TOO_LATE).sum())
         if self._lacking:
             self._seen.update(dict.fromkeys(batch.block.names))
             self._lacking = self._predictor.encoder.lacking(self._lacking, batch.block)
@@ -96,6 +98,12 @@ def predict_files(settings: Settings) -> None:
         loop.run()
     if complaint := stage.complaint():
         raise InputError(complaint)
+    if stage.too_late:
+        log.warning(
+            "%s events have a null prediction, since the model has learned targets from inside their "
+            "horizon. To back-test, use `run --predictions`",
+            f"{stage.too_late:,}",
+        )
     if rejects.count:
         log.warning("rejected events, which have no prediction: %s", f"{rejects.count:,}")
 

@@ -22,7 +22,7 @@ def _counts(engine: Engine) -> Counter[str]:
     labels = {
         f"labels_{name}": count for name, count in engine.labels.items() if name not in ("waiting", "early")
     }
-    return Counter({"passed_over": 0, "levels_evicted": engine.evicted} | engine.counts | labels)
+    return Counter({"passed_over": 0} | engine.troubles | engine.counts | labels)
 
 
 class PulseTaker(Sink):

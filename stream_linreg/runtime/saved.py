@@ -19,8 +19,9 @@ log = logging.getLogger("stream_linreg")
 
 
 def checkpoint_of(engine: Engine, position: Position, outputs: Outputs) -> Checkpoint:
+    """It must be saved before the engine's next step."""
     summary = Summary(time.time(), engine.events, engine.learned, engine.rolling_r2)
-    return Checkpoint(engine.snapshot(), position, outputs, summary)
+    return Checkpoint(engine.snapshot(brief=True), position, outputs, summary)
 
 
 def save_engine(engine: Engine, store: Store, position: Position, outputs: Outputs) -> None:

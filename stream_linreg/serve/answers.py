@@ -1,5 +1,7 @@
 """A request's JSON to its predictions, by the decoder, predictor and formatter that `predict` uses."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +25,12 @@ class Answerer:
     def __init__(self, model: ModelSettings, input: InputSettings) -> None:
         self._settings = model, InputSettings(decimal=input.decimal)  # JSON, whatever the stream is
         self._decoder = record_decoder(*self._settings)
+
+    def warm_up(self, predictor: Predictor) -> None:
+        """Load the kernels, so that no request waits for one."""
+        event = dict.fromkeys(self._settings[0].series_fields, 0)
+        with suppress(InputError):
+            self.answer(json.dumps([event]).encode(), predictor)
 
     def answer(self, body: bytes, predictor: Predictor) -> bytes:
         """An object for an event, or an array for an array. Raises InputError if any event is unusable."""

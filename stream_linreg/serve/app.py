@@ -4,9 +4,11 @@ import asyncio
 import gc
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
@@ -15,7 +17,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from stream_linreg.engine import Engine, Predictor
+from stream_linreg import limits
+from stream_linreg.engine import Engine, Predictor, SeriesPredictor
+from stream_linreg.errors import InputError, StreamLinregError
 from stream_linreg.runtime.daemon import Daemon
 from stream_linreg.runtime.health import STARTING, Health
 from stream_linreg.serve.answers import Answerer
@@ -44,6 +48,7 @@ class Site:
         )
         routes = [
             Route("/predict", self._predict, methods=["POST"]),
+            Route("/forecast", self._forecast),
             Route("/model", self._model),
             Route("/report", self._report),
             Route("/live", self._live),
@@ -58,7 +63,7 @@ class Site:
     def attach(self, daemon: Daemon, settings: Settings) -> None:
         model, self._opening = daemon.engine.settings, STARTING
         answerer = partial(Answerer, model, settings.input)
-        answerer().answer(b"[{}]", Engine(model).export("sgd"))  # so that no request waits for a kernel
+        answerer().warm_up(Engine(model).export("sgd"))
         self._endpoint = PredictEndpoint(self._predictor, answerer, self._one_thread)
         self._about = {"target": model.target, "frozen": settings.run.freeze, "rolling": model.rolling}
         self._publisher = Publisher(daemon)
@@ -83,12 +88,45 @@ class Site:
         return await self._endpoint.post(request)
 
     async def _model(self, request: Request) -> Response:
-        """On the other thread, since listing a large table would hold up predictions."""
         predictor, terms = self._predictor(), request.query_params.getlist("term")
+        if (key := request.query_params.get("key")) is not None:
+            return await self._aside(partial(self._forecaster().describe_key, key))
         if len(terms) > MAX_TERMS:
             raise HTTPException(400, f"ask for at most {MAX_TERMS} terms at once")
-        job = partial(predictor.weights, terms) if terms else predictor.describe
-        return as_json(await asyncio.wrap_future(self._one_thread.submit(job)))
+        return await self._aside(partial(predictor.weights, terms) if terms else predictor.describe)
+
+    def _forecaster(self) -> SeriesPredictor:
+        if not isinstance(predictor := self._predictor(), SeriesPredictor):
+            raise HTTPException(400, "the model has no --time or --key")
+        return predictor
+
+    async def _forecast(self, request: Request) -> Response:
+        predictor, asked, key = (
+            self._forecaster(),
+            request.query_params.get("steps"),
+            request.query_params.get("key"),
+        )
+        if asked is not None and not (asked.isdecimal() and len(asked) < 10):
+            raise HTTPException(400, "steps must be a whole number")
+
+        def job() -> list[dict[str, Any]]:
+            steps = predictor.steps_in_horizon if asked is None else int(asked)
+            if steps * (predictor.keys if key is None else 1) > limits.MAX_FORECAST_STEPS:
+                raise HTTPException(
+                    400, f"ask for at most {limits.MAX_FORECAST_STEPS:,} steps in all: name a key"
+                )
+            return [line for lines in predictor.forecast(steps, key) for line in lines]
+
+        return await self._aside(job)
+
+    async def _aside(self, job: Callable[[], Any]) -> Response:
+        """On the other thread, since a large table would hold up predictions."""
+        try:
+            return as_json(await asyncio.wrap_future(self._one_thread.submit(job)))
+        except StreamLinregError as error:
+            raise HTTPException(
+                404 if isinstance(error, InputError) else 400, str(error)
+            ) from None  # no such key
 
     async def _report(self, request: Request) -> Response:
         return as_json(self._latest().report())

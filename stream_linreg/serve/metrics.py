@@ -19,6 +19,8 @@ _COUNTS = {
     "passed_over": "Labelled events that came under --freeze.",
     "drifts": "Sharp, lasting rises in error.",
     "levels_evicted": "Levels that went to make room for others.",
+    "keys_evicted": "Keys that went to make room for others.",
+    "late": "Events that came too far out of order for a full forecast.",
 }
 _SCORES = {
     "r2": "Rolling R squared.",
@@ -68,6 +70,7 @@ class _DaemonCollector(Collector):
         for name, text, value in (
             ("wild", "Events with a wild value, which the refit leaves out.", report["wild"]),
             ("levels", "Category values held.", report.get("levels", {}).get("held", 0)),
+            ("keys", "Keys held.", report.get("keys", {}).get("held", 0)),
             ("warnings", "Warnings in the report.", len(report["warnings"])),
             ("alpha", "The learning rate.", report["alpha"]),
             ("events_per_second", "Events read in the last second.", snapshot.rate),

@@ -1,6 +1,7 @@
 """One setting, as read off a group's Struct: its names, its help, and how text becomes its value."""
 
 import csv
+import datetime
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,7 @@ import msgspec
 from msgspec import inspect
 
 from stream_linreg.errors import SettingsError
+from stream_linreg.settings.spans import SPAN, read_span
 
 PREFIX = "STREAM_LINREG_"
 Group = type[msgspec.Struct]
@@ -47,6 +49,8 @@ class Setting:
             reading = _names(value)
         elif value == "" and self.takes(inspect.NoneType):
             return None
+        elif self.placeholder == SPAN["placeholder"]:
+            reading = _seconds(value, where)
         elif isinstance(value, str) and self.takes(inspect.IntType, inspect.FloatType):
             reading = _number(value)
         lenient = self.takes(inspect.BoolType, inspect.IntType)  # "true", and 1e6 for a count
@@ -67,6 +71,18 @@ def _number(text: str) -> int | float | str:
         with suppress(ValueError):
             return kind(text)
     return text
+
+
+def _seconds(value: Any, where: str) -> Any:
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if not isinstance(value, str):
+        return value
+    if (seconds := read_span(value)) is not None:
+        return seconds
+    if isinstance(number := _number(value), str):
+        raise SettingsError(f"{where} cannot be {value!r}: expected a span such as 90, 90s, 15m, 2h or 7d")
+    return number
 
 
 def split_names(text: str) -> list[str]:

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from stream_linreg.errors import SettingsError
 from stream_linreg.settings.run import FILE
+from stream_linreg.settings.spans import SPAN
 
 # Variables that hold secrets. They are not settings, and are read only when a client is made.
 PASSWORD_VARIABLE = "STREAM_LINREG_KAFKA_PASSWORD"
@@ -32,8 +33,8 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         Meta(
             ge=1,
             le=300,
-            description="Seconds of silence after which a worker loses its partitions.",
-            extra={"placeholder": "SECONDS"},
+            description="Silence after which a worker loses its partitions.",
+            extra=SPAN,
         ),
     ] = 30.0
     start: Annotated[

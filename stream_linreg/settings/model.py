@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field, structs
 
 from stream_linreg import limits
 from stream_linreg.errors import SettingsError
+from stream_linreg.settings.spans import SPAN, read_span
 
 Names = tuple[str, ...]
 Count = Annotated[int, Meta(ge=1)]
@@ -14,7 +15,9 @@ Amount = Annotated[float, Meta(ge=0, le=limits.MAX_MAGNITUDE)]
 Positive = Annotated[float, Meta(gt=0, le=limits.MAX_MAGNITUDE)]
 Serve = Literal["sgd", "refit", "best"]
 
-KEY_AS_ID = "@key"
+KEY_AS_ID = RECORD_KEY = "@key"
+RECORD_TIME = "@time"
+NO_SEASONS = "none"
 ALL = "all"  # as a name in --curves
 
 
@@ -63,6 +66,24 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     standardize: Annotated[bool, Meta(description="Scale features for SGD.")] = True
     intercept: Annotated[bool, Meta(description="Fit a constant term.")] = True
 
+    time: Annotated[
+        str | None, Meta(description="The event's time, which makes this a forecast; @time is Kafka's.")
+    ] = None
+    time_format: Annotated[str | None, Meta(description="How times are written, in strptime's codes.")] = None
+    timezone: Annotated[str, Meta(description="The calendar's zone, such as Europe/Paris.")] = "UTC"
+    horizon: Annotated[
+        float, Meta(ge=0, le=1e9, description="Predict from targets at least this much older.", extra=SPAN)
+    ] = 0.0
+    seasons: Annotated[
+        Names, Meta(description="Periods, such as 1d,7d, or none. By default they follow from the step.")
+    ] = ()
+    key: Annotated[
+        Names, Meta(description="Fields that name the entity, which gets its own model; @key is Kafka's.")
+    ] = ()
+    max_keys: Annotated[
+        int, Meta(ge=1, le=limits.MAX_KEYS, description="Keys held; the longest unseen go.")
+    ] = 1_000_000
+
     alpha: Annotated[
         Positive | Literal["auto"], Meta(description="A number selects plain SGD with α = max(M, A / t^P).")
     ] = "auto"
@@ -95,7 +116,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         Annotated[float, Meta(gt=0, lt=1)] | None, Meta(description="Add low and high with this coverage.")
     ] = None
     baseline: Annotated[Literal["river", "off"], Meta(description="Run river on the same events.")] = "off"
-    label_wait: Annotated[Positive, Meta(description="Seconds of record time to wait for a label.")] = (
+    label_wait: Annotated[Positive, Meta(description="Record time to wait for a label.", extra=SPAN)] = (
         7 * 86400.0
     )
     max_waiting: Annotated[Count, Meta(description="Events that may wait for a label.")] = 1_000_000
@@ -112,7 +133,9 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             if not first or not second or first == second:
                 raise SettingsError(f"--cross takes two fields as a:b, not {pair!r}")
             if unusable := [
-                name for name in (first, second) if name in (self.target, self.id) or self.excludes(name)
+                name
+                for name in (first, second)
+                if name in (self.target, self.id, self.time) or self.excludes(name)
             ]:
                 raise SettingsError(f"--cross {pair} needs {unusable[0]!r} to be a feature")
         if len(set(map(frozenset, self.crosses))) < len(self.cross) or len(self.cross) > limits.MAX_CROSSES:
@@ -128,6 +151,41 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             )
         if self.label_delay > self.max_waiting:
             raise SettingsError("--label-delay cannot exceed --max-waiting")
+        self._check_series()
+
+    def _check_series(self) -> None:
+        for name in ("time_format", "horizon", "seasons"):
+            if getattr(self, name) and not self.time:
+                raise SettingsError(f"--{name.replace('_', '-')} needs --time FIELD, the event's time")
+        named = [name for name in (self.target, self.time, *self.key) if name]
+        if len(set(named)) < len(named):
+            raise SettingsError("--target, --time and --key must each name a field of their own")
+        if self.id and self.id in named[1:]:
+            raise SettingsError(f"--id {self.id} names one event, so it cannot be the --time or --key too")
+        periods = self.periods or []
+        if not all(0 < period <= 1e9 for period in periods) or len(periods) > limits.MAX_SEASONS:
+            raise SettingsError(
+                f"--seasons takes up to {limits.MAX_SEASONS} spans such as 1d,7d, or none; "
+                f"not {','.join(self.seasons)!r}"
+            )
+        if self.is_series and self.baseline == "river":
+            raise SettingsError("--baseline river cannot go with --time or --key, whose baseline is `naive`")
+
+    @property
+    def is_series(self) -> bool:
+        """Whether events are predicted from their own past."""
+        return bool(self.time or self.key)
+
+    @property
+    def series_fields(self) -> Names:
+        return (*filter(None, [self.time]), *self.key)
+
+    @property
+    def periods(self) -> list[float] | None:
+        """The seasons in seconds, shortest first. None if they are left to follow from the step."""
+        if self.seasons == (NO_SEASONS,):
+            return []
+        return sorted({read_span(text) or 0.0 for text in self.seasons}) or None
 
     @property
     def crosses(self) -> list[tuple[str, str]]:
@@ -154,6 +212,13 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         """Whether every value of the field is a category, even one that looks like a number."""
         return is_named(name, self.categorical) or any(pair.partition(":")[0] == name for pair in self.cross)
 
+    def only_stamps(self, name: str) -> bool:
+        """Whether the field is the time, or a part of the key that no flag makes a category as well."""
+        return name == self.time or (name in self.key and not self.is_categorical(name))
+
+    def is_unread(self, name: str) -> bool:
+        return self.excludes(name) and name not in self.series_fields
+
     def excludes(self, name: str) -> bool:
         return is_named(name, self.ignore) or (bool(self.features) and not is_named(name, self.features))
 
@@ -173,6 +238,11 @@ FIXED_ON_RESUME = (
     "standardize",
     "intercept",
     "label_delay",
+    "time",
+    "timezone",
+    "horizon",
+    "seasons",
+    "key",
 )
 
 

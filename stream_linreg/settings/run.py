@@ -6,9 +6,10 @@ from msgspec import Meta, Struct
 
 from stream_linreg.errors import SettingsError
 from stream_linreg.settings.model import Serve
+from stream_linreg.settings.spans import SPAN
 
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
-DIR, FILE, SECONDS = ({"placeholder": name} for name in ("DIR", "FILE", "SECONDS"))
+DIR, FILE = ({"placeholder": name} for name in ("DIR", "FILE"))
 
 # Left in a service's config file or environment, these would act again at every restart.
 ONCE = {"flag_only": True}
@@ -18,9 +19,7 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     state: Annotated[
         str | None, Meta(description="Folder that holds the model's checkpoints.", extra=DIR)
     ] = None
-    checkpoint_every: Annotated[Seconds, Meta(description="Seconds between checkpoints.", extra=SECONDS)] = (
-        5.0
-    )
+    checkpoint_every: Annotated[Seconds, Meta(description="Time between checkpoints.", extra=SPAN)] = 5.0
     from_checkpoint: Annotated[
         Annotated[int, Meta(ge=1)] | None,
         Meta(description="Use this earlier checkpoint's model; a run keeps its position.", extra=ONCE),
@@ -48,7 +47,7 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         bool, Meta(description="Let a new model replace an earlier predictions or rejects file.")
     ] = False
     report_every: Annotated[
-        Seconds | None, Meta(description="Seconds between reports (1 on a terminal, else 10).", extra=SECONDS)
+        Seconds | None, Meta(description="Time between reports (1s on a terminal, else 10s).", extra=SPAN)
     ] = None
     json: Annotated[bool, Meta(description="Print JSON, even on a terminal.")] = False
     log_json: Annotated[bool, Meta(description="Write the messages on stderr as JSON Lines.")] = False

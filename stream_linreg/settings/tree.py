@@ -20,11 +20,17 @@ _LATE = (
     "events that wait for a label are held in one worker's state, and would be lost to their labels when a "
     "partition moves to another. Join labels before the topic, or run one process with --state"
 )
+_HISTORY = (
+    "a key's history is held in one worker's state, and would stay behind when a partition moves to another. "
+    "Run one process with --state"
+)
 _NO_FOLDER = "a worker's checkpoints are in Kafka, and only its last is kept"
 _NOT_FOR_WORKERS = {
     "label_topic": _LATE,
     "label_delay": _LATE,
     "id": _LATE + ". A worker's predictions carry their input record's key",
+    "time": _HISTORY,
+    "key": _HISTORY,
     "state": _NO_FOLDER,
     "from_checkpoint": _NO_FOLDER,
     "freeze": "a worker always learns",
@@ -53,6 +59,13 @@ class Settings(NamedTuple):
         if self.run.serve == "group" and model.interval:
             raise SettingsError(
                 "--interval cannot go with --serve group: only a worker's own models are scored"
+            )
+        if model.is_series and (self.fits_files or self.local.local or self.run.serve in ("sgd", "refit")):
+            what = (
+                "`fit`" if self.fits_files else "--local" if self.local.local else f"--serve {self.run.serve}"
+            )
+            raise SettingsError(
+                f"{what} cannot go with --time or --key: their forecast blends several models as events come"
             )
         if self.kafka.worker and not all(model.knots.values()):
             raise SettingsError(

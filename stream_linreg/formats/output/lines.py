@@ -25,10 +25,11 @@ def _word(text: bytes) -> Any:
 
 
 _AT, _ID, _ESCAPE, _END = _word(b'{"at":'), _word(b',"id":"'), _word(b"\\u00"), _word(b"}\n")
+_KEY = _word(b',"key":"')
 _KEYS = (b',"y_pred":', b',"y":', b',"low":', b',"high":')
 _KEY_WORDS = np.array([(_word(key[:8]), _word(key[8:]), len(key)) for key in _KEYS], np.uint64)
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
-_LINE_BYTES = 25 + 2 * MAX_INTEGER_BYTES  # with the punctuation of `at` and `id`
+_LINE_BYTES = 34 + 2 * MAX_INTEGER_BYTES  # with the punctuation of `at`, `id` and `key`
 _NUMBER_BYTES = 10 + MAX_FLOAT_BYTES
 _ESCAPE_BYTES = 6
 _HASH = ord("#")
@@ -65,6 +66,7 @@ def _put_predictions(
     ranks: Ints,
     ids: Texts,
     id_is_number: Flags,
+    keys: Texts,
     columns: Ints,
 ) -> None:
     """`columns` holds the bits of y_pred, y and maybe low and high. Empty arrays stand for absent ones."""
@@ -89,6 +91,11 @@ def _put_predictions(
             at = _put_escaped(out, at + 6 + quoted, ids.data, ids.starts[event], ids.ends[event])
             out[u64(at)] = 34
             at += quoted
+        if len(keys.starts) and keys.starts[event] >= 0:
+            store_word(out, at, _KEY)
+            at = _put_escaped(out, at + 8, keys.data, keys.starts[event], keys.ends[event])
+            out[u64(at)] = 34
+            at += 1
         for column in range(len(columns)):
             store_word(out, at, _KEY_WORDS[column, 0])
             store_word(out, at + 8, _KEY_WORDS[column, 1])
@@ -104,16 +111,20 @@ def format_predictions(batch: Batch, outcome: Outcome) -> tuple[Texts, Ints]:
     places, ids, id_is_number = batch.places, batch.block.ids or _NO_TEXTS, batch.block.id_is_number
     bounds = [] if outcome.low is None or outcome.high is None else [outcome.low, outcome.high]
     columns = np.array([outcome.y_pred, outcome.y, *bounds]).view(np.int64)
-    columns.view(np.float64)[0, : outcome.untrained] = np.nan
+    if outcome.withheld is not None and outcome.withheld.any():
+        columns.view(np.float64)[0, outcome.withheld != 0] = np.nan
     prefixes = _opened_strings(places.prefixes)
 
     line_bytes = _LINE_BYTES + len(columns) * _NUMBER_BYTES + _longest(prefixes)
-    id_bytes = int(np.sum(ids.ends - ids.starts, where=ids.starts >= 0)) if len(ids.starts) else 0
+    keys = outcome.keys or _NO_TEXTS
+    id_bytes = sum(int(np.sum(t.ends - t.starts, where=t.starts >= 0)) for t in (ids, keys) if len(t.starts))
     out = np.empty(len(events) * line_bytes + id_bytes * _ESCAPE_BYTES + PADDING, np.uint8)
     ends = np.empty(len(events), np.int64)
     which = np.empty(0, np.int32) if places.which is None or not places.prefixes else places.which
     flags = np.empty(0, np.bool_) if id_is_number is None else id_is_number
-    _put_predictions(out, ends, events, places.numbers, prefixes, which, places.ranks, ids, flags, columns)
+    _put_predictions(
+        out, ends, events, places.numbers, prefixes, which, places.ranks, ids, flags, keys, columns
+    )
 
     lines = lines_ending_at(out, ends)
     if id_bytes and content(lines).max(initial=0) > 127:  # a Kafka key may be any bytes; JSON must be UTF-8

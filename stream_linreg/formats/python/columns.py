@@ -66,6 +66,8 @@ def read_series(series: nw.Series[Any], name: str, reader: ValueReader, text: Te
     if dtype.is_temporal() and name not in reader.categories:
         distinct = series.head(1).to_list()  # a date is no feature, whichever it is
         codes[present] = 1
+    elif dtype in (nw.Datetime, nw.Date) and len(series):
+        distinct, codes[present] = _iso_times(series)
     elif dtype in (nw.String, nw.Categorical, nw.Enum) and len(series):
         series = series.cast(nw.String)
         distinct = series.unique().to_list()
@@ -75,6 +77,13 @@ def read_series(series: nw.Series[Any], name: str, reader: ValueReader, text: Te
         distinct = series.to_list()
         codes[present] = np.arange(1, len(distinct) + 1)
     return _decoded(codes, distinct, name, reader, text)
+
+
+def _iso_times(series: nw.Series[Any]) -> tuple[list[Any], Ints]:
+    """Each distinct time, and each row's code."""
+    micros = series.cast(nw.Datetime("us")) if series.dtype == nw.Date else series
+    _, firsts, which = np.unique(micros.dt.timestamp("us").to_numpy(), return_index=True, return_inverse=True)
+    return series[firsts].to_list(), which + 1
 
 
 def _decoded(codes: Ints, distinct: Iterable[Any], name: str, reader: ValueReader, text: TextStore) -> Column:

@@ -34,7 +34,7 @@ def plain(value: Any) -> Any:
     if value is None or type(value).__name__ in ("NAType", "NaTType") or value is np.ma.masked:
         return None
     if isinstance(value, np.datetime64):
-        return None if np.isnat(value) else str(value.astype("M8[s]"))
+        return None if np.isnat(value) else str(value.astype("M8[us]")).removesuffix(".000000")
     if isinstance(value, np.timedelta64 | datetime.timedelta):
         return (
             float(value / np.timedelta64(1, "s")) if isinstance(value, np.generic) else value.total_seconds()

@@ -69,6 +69,8 @@ class _FitJob:
 
     def of_window(self) -> Result:
         engine = load_saved(self._settings)[0]
+        if engine.settings.is_series:
+            raise SettingsError("the window of a model with --time or --key holds no plain targets to fit")
         predictor = engine.export("best")
         plan = self._plan(predictor.encoder, lambda: predictor.required, final=True)
         result = fit_rows([engine.window()], lambda: engine.columns, plan)

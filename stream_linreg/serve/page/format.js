@@ -21,7 +21,7 @@ export function age(seconds) {
 }
 
 // The refit goes by the name of what it solves.
-export const colourOf = (model) => (["sgd", "river", "last_y", "group"].includes(model) ? model : "refit");
+export const colourOf = (model) => (["sgd", "river", "last_y", "naive", "forecast", "group"].includes(model) ? model : "refit");
 
 export function element(tag, children = [], className = "") {
   const made = document.createElement(tag);

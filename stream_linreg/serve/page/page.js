@@ -52,6 +52,9 @@ function showCounts(report) {
     ["Drifts", count(report.drifts)],
     ["Wild", count(report.wild)],
   ];
+  if (report.keys) tiles.push(["Keys", count(report.keys.held)]);
+  if (report.keys?.evicted) tiles.push(["Keys evicted", count(report.keys.evicted)]);
+  if (report.time?.late) tiles.push(["Out of order", count(report.time.late)]);
   if (report.levels) tiles.push(["Levels", count(report.levels.held)]);
   if (report.levels?.evicted) tiles.push(["Evicted", count(report.levels.evicted)]);
   if (report.checkpoint_age_s != null) tiles.push(["Checkpoint", age(report.checkpoint_age_s)]);
@@ -72,11 +75,25 @@ function showGroup({ worker, partitions, group }) {
     `learned ${count(group.learned)} events, and their SGD models together score R² ${score(group.models.sgd.r2)}.`;
 }
 
-function showModels(models) {
+function showModels({ models, blend }) {
+  const saved = (cell) => (blend ? [] : [cell]); // a forecast is scored a horizon ahead instead
   const rows = Object.entries(models).map(([name, model]) =>
-    row("td", [modelName(name), score(model.r2), score(model.r2_frozen), figure(model.rmse), figure(model.mae)]),
+    row("td", [modelName(name), score(model.r2), ...saved(score(model.r2_frozen)), figure(model.rmse), figure(model.mae)]),
   );
-  fill("models", [row("th", ["", "R²", "Saved R²", "RMSE", "MAE"]), ...rows]);
+  fill("models", [row("th", ["", "R²", ...saved("Saved R²"), "RMSE", "MAE"]), ...rows]);
+  part("scores-note").hidden = Boolean(blend);
+}
+
+function showForecast({ blend, time, keys }) {
+  const seasons = time?.seasons.length ? `, seasons ${time.seasons.join(" and ")}` : "";
+  const clock = time?.step ? ` Time is at ${time.now}: step ${time.step}, horizon ${time.horizon}${seasons}.` : "";
+  const note = `The forecast is what goes out. naive repeats the last known target, or that of a season ago.${clock}`;
+  Object.assign(part("clock"), { textContent: note, hidden: !blend });
+  const rows = (keys?.worst ?? []).map((key) =>
+    row("td", [element("bdi", key.key), count(key.scored), score(key.r2), score(key.naive_r2), figure(key.rmse), figure(key.naive_rmse)]),
+  );
+  fill("keys", [row("th", ["", "Scored", "R²", "Naive R²", "RMSE", "Naive RMSE"]), ...rows]);
+  part("keys-card").hidden = !rows.length;
 }
 
 function showCharts({ report, about }) {
@@ -104,7 +121,7 @@ function bar(model, value, largest) {
   return made;
 }
 
-function showCoefficients({ models, group, levels }) {
+function showCoefficients({ models, group, levels, keys }) {
   const fits = Object.entries(group ? { ...models, group: group.models[group.best] } : models)
     .filter(([, model]) => model.coef)
     .map(([name, model]) => ({ name, intercept: model.intercept, coef: new Map(Object.entries(model.coef)) }));
@@ -127,7 +144,7 @@ function showCoefficients({ models, group, levels }) {
   ]);
   const share = many ? `the ${SHOWN_COEFFICIENTS} largest of ${count(matching.length)}, ` : "";
   const unlisted = levels?.unlisted ? `; ${count(levels.unlisted)} more levels are at model?term=NAME` : "";
-  part("coef-note").textContent = `${share}in the input's units${unlisted}`;
+  part("coef-note").textContent = `${share}${keys ? "shared by all keys, in units of each one's scale" : "in the input's units"}${unlisted}`;
 }
 
 function showRejects(rejects) {
@@ -158,7 +175,8 @@ async function refresh() {
   latest = answer;
   showHeader(answer);
   showCounts(answer.report);
-  showModels(answer.report.models);
+  showModels(answer.report);
+  showForecast(answer.report);
   showGroup(answer.report);
   showCharts(answer);
   showCoefficients(answer.report);

@@ -1,0 +1,199 @@
+"""An event's steps under --time or --key. It is scored with its label, and learned a horizon later."""
+
+import numpy as np
+
+from stream_linreg import limits, linear
+from stream_linreg.arrays import Floats
+from stream_linreg.engine import steps
+from stream_linreg.engine.parts import Parts, Work
+from stream_linreg.features.kernels import bend
+from stream_linreg.jit import inline
+from stream_linreg.jit.vector import LANES, Vector, lane, load_at, splat, store_at, with_lane
+from stream_linreg.jit.words import floats_at, likely, rarely, u64
+from stream_linreg.join import kernels as join
+from stream_linreg.join import memos
+from stream_linreg.join.pages import read_row
+from stream_linreg.loss import inverse_link
+from stream_linreg.monitor import intervals, scoring
+from stream_linreg.monitor import layout as scored
+from stream_linreg.series import blend, clock, events, history, keys, own, pending, population, queue, terms
+from stream_linreg.series import layout as at
+from stream_linreg.series.layout import EVENT_FLOATS, NONE, Series
+from stream_linreg.times.stamps import Stamps
+
+NAIVE_KEPT = 1 - 1e-5  # of the errors that choose the naive forecast, at each event
+WILD = 100.0  # spreads, past which one error would choose it for good
+
+
+@inline
+def _copy_event(source: Floats, destination: Floats) -> None:
+    for j in range(0, EVENT_FLOATS, LANES):
+        store_at(destination, j, load_at(source, j))
+
+
+@inline
+def remember(series: Series, address: int) -> None:
+    _copy_event(series.scratch.event_floats, floats_at(address, EVENT_FLOATS))
+
+
+@inline
+def recall(series: Series, address: int) -> None:
+    """Make an event that has waited the one at hand. Its key may have gone since."""
+    _copy_event(floats_at(address, EVENT_FLOATS), series.scratch.event_floats)
+    series.scratch.found[0].slot = keys.find(series, series.scratch.event[0].hash)
+
+
+@inline
+def _memo_size(parts: Parts) -> int:
+    return EVENT_FLOATS + memos.size(parts.levels, parts.scores.interval > 0)
+
+
+@inline
+def has_room(parts: Parts, series: Series, stamps: Stamps, i: int, row: int, role: int) -> bool:
+    need = queue.need(series.queue, parts.window, row, _memo_size(parts))
+    if rarely(not pending.has_room(series) and len(series.pending) < limits.MAX_PENDING_TARGETS):
+        need = at.PENDING_ROOM
+    if not keys.has_room(series) and role != join.LABEL and keys.find(series, stamps.hashes[i]) == NONE:
+        need = at.KEY_ROOM
+    series.scratch.found[0].need = need
+    return need == at.NO_NEED
+
+
+@inline
+def needs_step(series: Series) -> bool:
+    if rarely(series.clock[0].gaps >= series.clock[0].next_look):
+        series.scratch.found[0].need = at.STEP
+        return True
+    return False
+
+
+@inline
+def look_back(parts: Parts, series: Series, stamps: Stamps, i: int, row: int, counts: bool) -> None:
+    """Unless it `counts`, the event leaves no trace."""
+    until, found = events.begin(series, stamps, i), series.scratch.found[0]
+    for_good, most = events.arrive(series, stamps, i) if counts else (-np.inf, events.ALL_PENDING)
+    if likely(found.slot != NONE):
+        history.catch_up(series, found.slot, until, for_good, most)
+    events.fill_row(series, parts.tables, parts.window.dense[u64(row)])
+    series.scratch.viewing[0].is_open = 0
+    series.head[0].late += counts and found.basis in (at.OWN_PAST, at.TOO_LATE)
+
+
+@inline
+def predict(
+    parts: Parts, series: Series, work: Work, i: int, row: int, mix: float
+) -> tuple[Vector, tuple[float, float]]:
+    """Write event `i`'s forecast. Gives all the models', to be scored; and a half-width with its unit."""
+    event, errors, log_target = series.scratch.event[0], series.head[0].naive_errors, parts.log_target
+    refit = lane(linear.evaluate(parts.scores.fixed, parts.window, row), scored.REFIT)
+    unit = events.forecast(series, parts.window.dense[u64(row)], mix, refit)
+    width = intervals.half_width(parts.scores.bands, scored.SGD) if len(work.out) > 1 and unit > 0 else np.nan
+    events.write(series, width * unit, log_target, work.out, work.withheld, i)
+
+    predictions = splat(np.nan)
+    if likely(not work.withheld[u64(i)]):
+        naive = 0 if errors[0] <= min(errors[1], errors[2]) else 1 if errors[1] <= errors[2] else 2
+        predictions = with_lane(predictions, scored.SERVED, work.out[0, u64(i)])
+        predictions = with_lane(
+            predictions, scored.LAST_Y, inverse_link(event.lanes[at.LAST_TARGET + naive], log_target)
+        )
+    if likely(series.scratch.found[0].basis == at.ALL):
+        predictions = with_lane(predictions, scored.SGD, inverse_link(event.lanes[at.SGD], log_target))
+        if refit == refit:
+            predictions = with_lane(
+                predictions, scored.REFIT, inverse_link(event.lanes[at.REFIT], log_target)
+            )
+    return predictions, (width, unit)
+
+
+@inline
+def _observe_interval(parts: Parts, series: Series, widths: tuple[float, float], learns: bool) -> None:
+    """In units of the key's usual error. Coverage is counted with the score; the width is a lesson."""
+    event, (width, unit) = series.scratch.event[0], widths
+    if parts.scores.interval > 0 and unit > 0:
+        error = with_lane(
+            splat((event.forecast - event.goal) / unit), scored.SERVED_BY, np.nan if learns else scored.SGD
+        )
+        intervals.observe(parts.scores, 0.0, error, (width, width), learns)
+
+
+@inline
+def score(
+    parts: Parts, series: Series, y: float, goal: float, predictions: Vector, widths: tuple[float, float]
+) -> None:
+    """Nothing that is scored here reaches any forecast."""
+    event, slot, errors = series.scratch.event[0], series.scratch.found[0].slot, series.head[0].naive_errors
+    event.goal = goal
+    if rarely(scoring.score(parts.scores, y, predictions, False)):
+        scoring.close_span(parts.scores, 0)
+    if likely(event.forecast == event.forecast):
+        _observe_interval(parts, series, widths, False)
+        if slot != NONE:
+            keys.score(
+                series.keys[u64(slot)], y, lane(predictions, scored.SERVED), lane(predictions, scored.LAST_Y)
+            )
+        if likely(abs(goal - event.forecast) < WILD * event.spread):
+            scoring.watch_drift(parts.scores.head[0], abs(goal - event.forecast) / event.spread, 1.0)
+            for k in range(len(errors)):
+                errors[k] = errors[k] * NAIVE_KEPT + (goal - event.lanes[at.LAST_TARGET + k]) ** 2
+
+
+@inline
+def keep(
+    parts: Parts, series: Series, row: int, given: Vector, widths: tuple[float, float], learns: bool
+) -> None:
+    """Keep the target for its key's history, which even a frozen model needs, and its row for a lesson."""
+    head, event, slot = series.head[0], series.scratch.event[0], series.scratch.found[0].slot
+    if likely(slot != NONE):
+        pending.add(series, series.keys[u64(slot)], event.time, event.goal)
+    head.taken += learns
+    if learns and likely(queue.admits(series.queue, head.taken)):
+        now = series.clock[0]
+        is_sure = event.time <= now.now or head.horizon == 0
+        start = queue.put(series.queue, event.time, is_sure, parts.window, row, _memo_size(parts))
+        remember(series, start)
+        memos.write(
+            start + 8 * EVENT_FLOATS, given, splat(np.nan), widths, parts.scores.interval > 0, parts.levels
+        )
+    elif learns:
+        head.thinned += 1
+
+
+@inline
+def has_lesson(series: Series) -> bool:
+    return queue.earliest(series.queue) <= clock.ripe_until(series)
+
+
+@inline
+def learn(parts: Parts, series: Series, row: int) -> None:
+    """Take the earliest lesson."""
+    head, event, found, dense = (
+        series.head[0],
+        series.scratch.event[0],
+        series.scratch.found[0],
+        parts.window.dense[u64(row)],
+    )
+    start, size = read_row(queue.take(series.queue, head.horizon > 0), parts.window, row)
+    recall(series, start)
+    given, _, widths = memos.read(start + 8 * EVENT_FLOATS, size - EVENT_FLOATS, parts.levels)
+    series.clock[0].taught_until = max(series.clock[0].taught_until, event.time)
+
+    own.gather(series, dense)
+    _observe_interval(parts, series, widths, True)
+    if head.is_keyed:
+        population.learn(series.population[0], event.goal, event.offset, event.spread)
+    if likely(found.slot != NONE and event.spread > 0):
+        blend.learn(series, own.unit_of(series.keys[u64(found.slot)], event), queue.size(series.queue))
+        own.learn(series, found.slot, dense)
+    if likely(event.scale > 0):
+        own.hide_foreign(series, dense, True)
+        bend(parts.tables, dense)
+        experts, mix, _ = steps.ask_sgd(parts, row)
+        steps.learn(
+            parts,
+            row,
+            terms.within_reach(series, (event.goal - event.offset) / event.scale),
+            experts,
+            mix,
+            given,
+        )
