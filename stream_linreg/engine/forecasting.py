@@ -47,12 +47,14 @@ def _forecast_rows(
             history.catch_up(series, found.slot, until, -np.inf, events.ALL_PENDING)
             while feeds_back and fed < i and stamps.times[fed] <= until:
                 if rows.y[fed] == rows.y[fed]:
-                    history.take(series, found.slot, stamps.times[fed], rows.y[fed])
+                    history.take(series, found.slot, stamps.times[fed], rows.y[fed], 0.0)
                 fed += 1
         reached = until
         events.fill_row(series, tables, rows.dense[i])
         shared = linear.evaluate(models, rows, i)
-        unit = events.forecast(series, rows.dense[i], lane(shared, at.SGD), lane(shared, at.REFIT))
+        unit = events.forecast(
+            series, rows.dense[i], lane(shared, at.SGD), lane(shared, at.REFIT), models, at.REFIT
+        )
         events.write(series, width * unit if unit > 0 else np.nan, log_target, out, withheld, i)
         rows.y[i] = series.scratch.event[0].forecast
 

@@ -8,7 +8,7 @@ from stream_linreg.engine import steps
 from stream_linreg.engine.parts import Parts, Work
 from stream_linreg.features.kernels import bend
 from stream_linreg.jit import inline
-from stream_linreg.jit.vector import LANES, Vector, lane, load_at, splat, store_at, with_lane
+from stream_linreg.jit.vector import Vector, lane, splat, with_lane
 from stream_linreg.jit.words import floats_at, likely, rarely, u64
 from stream_linreg.join import kernels as join
 from stream_linreg.join import memos
@@ -27,8 +27,8 @@ WILD = 100.0  # spreads, past which one error would choose it for good
 
 @inline
 def _copy_event(source: Floats, destination: Floats) -> None:
-    for j in range(0, EVENT_FLOATS, LANES):
-        store_at(destination, j, load_at(source, j))
+    for j in range(EVENT_FLOATS):
+        destination[j] = source[j]
 
 
 @inline
@@ -86,7 +86,7 @@ def predict(
     """Write event `i`'s forecast. Gives all the models', to be scored; and a half-width with its unit."""
     event, errors, log_target = series.scratch.event[0], series.head[0].naive_errors, parts.log_target
     refit = lane(linear.evaluate(parts.scores.fixed, parts.window, row), scored.REFIT)
-    unit = events.forecast(series, parts.window.dense[u64(row)], mix, refit)
+    unit = events.forecast(series, parts.window.dense[u64(row)], mix, refit, parts.scores.fixed, scored.REFIT)
     width = intervals.half_width(parts.scores.bands, scored.SGD) if len(work.out) > 1 and unit > 0 else np.nan
     events.write(series, width * unit, log_target, work.out, work.withheld, i)
 
@@ -128,7 +128,7 @@ def score(
         scoring.close_span(parts.scores, 0)
     if likely(event.forecast == event.forecast):
         _observe_interval(parts, series, widths, False)
-        if slot != NONE:
+        if slot != NONE and event.spread >= 0:
             keys.score(
                 series.keys[u64(slot)], y, lane(predictions, scored.SERVED), lane(predictions, scored.LAST_Y)
             )
@@ -145,7 +145,7 @@ def keep(
     """Keep the target for its key's history, which even a frozen model needs, and its row for a lesson."""
     head, event, slot = series.head[0], series.scratch.event[0], series.scratch.found[0].slot
     if likely(slot != NONE):
-        pending.add(series, series.keys[u64(slot)], event.time, event.goal)
+        pending.add(series, series.keys[u64(slot)], event.time, event.goal, event.effect)
     head.taken += learns
     if learns and likely(queue.admits(series.queue, head.taken)):
         now = series.clock[0]
@@ -182,17 +182,23 @@ def learn(parts: Parts, series: Series, row: int) -> None:
     _observe_interval(parts, series, widths, True)
     if head.is_keyed:
         population.learn(series.population[0], event.goal, event.offset, event.spread)
+    teaches = event.scale > 0 and (
+        not head.is_keyed or abs(event.goal - event.offset) <= terms.FARTHEST * event.scale
+    )
     if likely(found.slot != NONE and event.spread > 0):
-        blend.learn(series, own.unit_of(series.keys[u64(found.slot)], event), queue.size(series.queue))
+        unit = own.unit_of(series.keys[u64(found.slot)], event)
+        blend.learn(series, unit, queue.size(series.queue))
         own.learn(series, found.slot, dense)
-    if likely(event.scale > 0):
+        if head.is_keyed and teaches:
+            teaches = population.heeds(series.population[0], unit / event.scale)
+    if likely(teaches):
         own.hide_foreign(series, dense, True)
         bend(parts.tables, dense)
         experts, mix, _ = steps.ask_sgd(parts, row)
         steps.learn(
             parts,
             row,
-            terms.within_reach(series, (event.goal - event.offset) / event.scale),
+            (event.goal - event.offset) / event.scale,
             experts,
             mix,
             given,

@@ -15,9 +15,11 @@ from stream_linreg.loss import track_scale
 from stream_linreg.series import layout as at
 from stream_linreg.series import own
 from stream_linreg.series.layout import NONE, Series
+from stream_linreg.series.population import toward_median
 
 REWEIGH_EVERY, ROUNDS = 32, 8  # lessons, and steps toward the best weights each time
 MEMORY, HORIZONS = 1000, 10  # lessons remembered, and at least this many horizons' worth
+FIRST_LESSONS, YOUTH = 256, 2  # that each bring new weights; and the lessons so far over those remembered
 SETTLED = 10  # times that memory, for the mean of the weights
 REACH, YOUNG_REACH = (
     2.0,
@@ -72,8 +74,8 @@ def learn(series: Series, unit: float, waiting: int) -> None:
     event, state = series.scratch.event[0], series.blend[0]
     errors = event.goal - load(event.lanes)
     if likely(series.head[0].is_keyed):
-        # A running median. Large keys make most of the error that users see, so they count for more.
-        state.usual_size = state.usual_size * (1.01 if unit > state.usual_size else 1 / 1.01) or unit
+        # Large keys make most of the error that users see, so they count for more.
+        state.usual_size = toward_median(state.usual_size, unit)
         errors *= (
             min(1.0 / state.usual_size, LARGE / unit)
             if unit > state.usual_size / LARGE
@@ -81,15 +83,22 @@ def learn(series: Series, unit: float, waiting: int) -> None:
         )
     state.error_size = track_scale(state.error_size, abs(total(errors * load(state.weights))))
     largest = -least(0.0 - absolute(errors))
-    if not 0 < largest < 1e150:
+    if not 0 < largest < 1e150 or least(absolute(errors)) > CLIP * state.error_size:  # all miss a wild target
         return
     if rarely(largest > CLIP * state.error_size):
         errors *= CLIP * state.error_size / largest
     for j in range(LANES):
         store(state.products[j], multiply_add(errors, lane(errors, j), load(state.products[j])))
     state.events, state.lessons = state.events + 1, state.lessons + 1
-    if rarely(state.lessons % REWEIGH_EVERY == 0 or state.lessons < REWEIGH_EVERY):
-        _reweigh(state, 1.0 - REWEIGH_EVERY / max(MEMORY, HORIZONS * waiting))
+    every = 1 if state.lessons < FIRST_LESSONS else REWEIGH_EVERY
+    if rarely(state.lessons % every == 0):
+        # A young model's memory is shorter, since its first errors were made with next to no history.
+        memory = max(MEMORY, HORIZONS * waiting)
+        _reweigh(
+            state,
+            every / min(memory, 2 + state.lessons / YOUTH),
+            every / min(memory * SETTLED, 1 + state.lessons / 2),
+        )
 
 
 @inline
@@ -103,7 +112,7 @@ def _curvature(state: Record, a: int, b: int) -> float:
 
 
 @subroutine
-def _reweigh(state: Record, kept: float) -> None:
+def _reweigh(state: Record, forgotten: float, pace: float) -> None:
     """Pairwise Frank–Wolfe: each round moves weight from the worst forecast in use to the best."""
     for _ in range(ROUNDS):
         best = worst = 0
@@ -122,8 +131,7 @@ def _reweigh(state: Record, kept: float) -> None:
         gain = _product(state, at.SGD, at.SGD) - state.products[at.REFIT, at.SGD]
         state.refit_share = _middle(0.0, gain / _curvature(state, at.REFIT, at.SGD), 1.0)
     for j in range(LANES):
-        store(state.products[j], load(state.products[j]) * kept)
-    state.events *= kept
-    pace = max((1.0 - kept) / SETTLED, 2 * REWEIGH_EVERY / (state.lessons + 2 * REWEIGH_EVERY))
+        store(state.products[j], load(state.products[j]) * (1.0 - forgotten))
+    state.events *= 1.0 - forgotten
     store(state.settled, load(state.settled) + (load(state.recent) - load(state.settled)) * pace)
     store(state.weights, (load(state.recent) + load(state.settled)) * 0.5)

@@ -63,11 +63,12 @@ def tick(series: Series, time: float, kind: int) -> None:
         )
         clock.now, clock.votes = max(clock.now, time), clock.votes - np.sign(clock.votes)
     else:
+        clock.leap = min(clock.leap, time - clock.now) if clock.votes > 0 else time - clock.now
         clock.votes, leap = clock.votes + 1, min(time, clock.previous) - clock.now
-        steps = leap / clock.step if clock.step > 0 and clock.now > -np.inf else 0.0
+        steps = clock.leap / clock.step if clock.step > 0 and clock.now > -np.inf else 0.0
         if clock.votes >= min(max(steps, FEWEST_VOTES), MOST_VOTES) and leap > 0:
             clock.now, clock.votes = min(time, clock.previous), 0
-            if leap > far(series) and (steps > 0 or clock.era == -np.inf):
+            if clock.leap > far(series) and (steps > 0 or clock.era == -np.inf):
                 clock.era = clock.now
     clock.previous = time
 

@@ -8,7 +8,8 @@ from stream_linreg.arrays import TOO_LATE, UNTRAINED, Bytes, Floats
 from stream_linreg.features.kernels import bend
 from stream_linreg.features.tables import Tables
 from stream_linreg.jit import inline
-from stream_linreg.jit.words import likely, rarely, u64
+from stream_linreg.jit.words import likely, rarely, u32, u64
+from stream_linreg.linear import Models
 from stream_linreg.loss import inverse_link
 from stream_linreg.series import blend, clock, history, keys, own, terms
 from stream_linreg.series import layout as at
@@ -56,10 +57,27 @@ def fill_row(series: Series, tables: Tables, dense: Floats) -> None:
 
 
 @inline
-def forecast(series: Series, dense: Floats, sgd: float, refit: float) -> float:
+def _effect(series: Series, dense: Floats, refit: float, fixed: Models, which: int) -> float:
+    """What the event's features add to its target, by the refit in lane `which` and by its key's own slopes."""
+    event, found = series.scratch.event[0], series.scratch.found[0]
+    if not (len(series.term_places) and refit == refit):
+        return 0.0
+    shared = refit - fixed.base[which]
+    for place in series.term_places:
+        column = u32(fixed.dense[u32(place)])
+        shared -= fixed.coef[column, which] * (dense[u32(place)] - fixed.fill[column, which])
+    effect = shared * event.scale + own.effect(series, found.slot)
+    return float(min(max(effect, -found.peak), found.peak))
+
+
+@inline
+def forecast(series: Series, dense: Floats, sgd: float, refit: float, fixed: Models, which: int) -> float:
     """Forecast the event at hand. Gives the usual size of its error, which is 0 if that is not known."""
     event, found = series.scratch.event[0], series.scratch.found[0]
     blend.forecast(series, found.slot, found.basis, dense, sgd, refit)
+    event.effect = (
+        _effect(series, dense, refit, fixed, which) if found.basis == at.ALL and event.spread > 0 else 0.0
+    )
     own.put_back(series, dense)
     unit = (
         own.unit_of(series.keys[u64(found.slot)], event)
@@ -67,9 +85,7 @@ def forecast(series: Series, dense: Floats, sgd: float, refit: float) -> float:
         else event.scale * series.head[0].is_keyed
     )
     event.scale *= found.teaches
-    return float(
-        event.spread if found.basis == at.OWN_PAST else unit
-    )  # the rest has had lessons too new for it
+    return float(unit) if found.basis == at.ALL else 0.0
 
 
 @inline

@@ -1,6 +1,7 @@
 """A key's history: running means of its target, and for each season a profile with a slot for each step.
 
-Slots are found by time, never by row, so gaps and repeated times shift nothing.
+Slots are found by time, never by row, so gaps and repeated times shift nothing. The means are of *bare*
+targets, less what their features were expected to add: last week's promotion says nothing of this week.
 """
 
 import math
@@ -71,7 +72,9 @@ def start_again(key: Record) -> None:
 
 @inline
 def _believes(key: Record, goal: float) -> bool:
-    if rarely(key.count >= TRUSTED_PEAK and abs(goal - key.means[at.LEVEL]) > FAR * key.peak > 0):
+    if rarely(
+        abs(goal - key.means[at.LEVEL]) > (FAR if key.count >= TRUSTED_PEAK else 1 / TINY) * key.peak > 0
+    ):
         key.streak, key.peak = max(key.streak, 0) + 1, key.peak * 2
         if key.streak < FAR_IN_A_ROW:
             return False
@@ -86,17 +89,19 @@ def _believes(key: Record, goal: float) -> bool:
 
 
 @inline
-def _visit(series: Series, slot: int, season: Record, time: float, goal: float, is_in_order: bool) -> None:
+def _visit(
+    series: Series, slot: int, season: Record, time: float, goal: float, bare: float, is_in_order: bool
+) -> None:
     key = key_now(series, slot)
     bucket = bucket_of(series, season, time)
     visited, residuals = slot_now(series, slot, row_of(season, bucket)), slot_now(series, slot, season.row)
     if rarely(not is_filled(key, residuals)):
         residuals.quick, residuals.slow, residuals.visits, residuals.generation = 0.0, 0.0, 1, key.generation
     if rarely(not is_filled(key, visited)):
-        visited.last = visited.quick = visited.slow = goal
+        visited.last, visited.quick, visited.slow = goal, bare, bare
         visited.visits, visited.generation = 0, key.generation
     if likely(is_in_order):
-        residuals.last = goal - visited.quick
+        residuals.last = bare - visited.quick
         residuals.quick += (residuals.last - residuals.quick) * RESIDUAL_RATE
         residuals.slow += (goal - visited.last - residuals.slow) * CHANGE_RATE
     elif visited.visits > 0 and np.int32(bucket - visited.bucket) <= 0:
@@ -107,7 +112,7 @@ def _visit(series: Series, slot: int, season: Record, time: float, goal: float, 
             min(visited.visits + 1, SLOW_VISITS),
             is_in_order,
         )
-        quick, slow, visited.last = goal - visited.quick, goal - visited.slow, goal
+        quick, slow, visited.last = bare - visited.quick, bare - visited.slow, goal
     else:
         visited.count = min(visited.count + 1, 255)
         quick = slow = (goal - visited.last) / visited.count
@@ -117,18 +122,27 @@ def _visit(series: Series, slot: int, season: Record, time: float, goal: float, 
 
 
 @inline
-def take(series: Series, slot: int, time: float, goal: float) -> None:
+def take(series: Series, slot: int, time: float, goal: float, effect: float) -> None:
     """Take a target into the key's history, or into the view of it if one is open."""
     key = key_now(series, slot)
     is_in_order = time >= key.known_until or series.head[0].horizon == 0
     key.known_until = max(key.known_until, time)
-    if not _believes(key, goal):
+    is_believed = _believes(key, goal)
+    if rarely(not (is_believed and is_in_order)):
+        # Later targets have had a say in what these slots now hold, so no latecomer may read them.
+        for season in series.seasons:
+            slot_now(series, slot, row_of(season, bucket_of(series, season, time))).count = 0
+    if not is_believed:
         return
-    tame, key.last = goal, goal if is_in_order or key.count == 0 else key.last
+    key.mean_effect += (effect - key.mean_effect) * max(RATES[at.SLOW], 1.0 / (key.count + 1))
+    tame = bare = goal - (effect - key.mean_effect)
+    key.last = goal if is_in_order or key.count == 0 else key.last
     if likely(key.count > 0):
         level, distance = key.means[at.LEVEL], abs(goal - key.means[at.LEVEL])
-        if rarely(distance > key.peak > 0 and key.count >= TRUSTED_PEAK):  # a record is most often a spike
-            tame = level + math.copysign(key.peak, goal - level)
+        if rarely(
+            abs(bare - level) > key.peak > 0 and key.count >= TRUSTED_PEAK
+        ):  # a record is most often a spike
+            tame = level + math.copysign(key.peak, bare - level)
         key.spread += (distance - key.spread) / min(key.count, SPREAD_MEMORY)
         key.peak = max(key.peak * PEAK_KEPT, distance)
     key.count = min(key.count + 1, 1 << 31)
@@ -140,7 +154,7 @@ def take(series: Series, slot: int, time: float, goal: float) -> None:
         ):  # the quick means are of the newest targets
             key.means[k] = tame if rate == 1 else key.means[k] + (tame - key.means[k]) * rate
     for season in series.seasons:
-        _visit(series, slot, season, time, goal, is_in_order)
+        _visit(series, slot, season, time, goal, bare, is_in_order)
 
 
 @inline
@@ -159,7 +173,7 @@ def catch_up(series: Series, slot: int, until: float, for_good: float, most: int
         entry = pool[index]
         if rarely(entry.time > for_good and not view.is_open):
             open_view(series, slot)
-        take(series, slot, entry.time, entry.mean)
+        take(series, slot, entry.time, entry.mean, entry.effect)
         index = view.next = i64(entry.next)
         if view.is_open:
             most -= 1

@@ -36,6 +36,7 @@ CLOCK = np.dtype(
         ("era", np.float64),  # where the clock began, or landed from its last long leap
         ("taught_until", np.float64),  # the latest time of any lesson
         ("step", np.float64),  # 0 until it is known
+        ("leap", np.float64),  # the shortest of those that are being voted for
         ("votes", np.int64),  # for a leap forward, or if negative for going back
         ("plain_votes", np.int64),  # above 0 while times are plain steps
         ("gaps", np.int64),
@@ -48,7 +49,9 @@ OF_STREAM, OF_KEY = range(2)
 LATENESS = np.dtype([*_of(np.float64, "greatest slack seen_at"), ("seen_in", np.int64)])
 
 # The mean of all keys' targets, and the line that gives a key's spread from its level, in logarithms.
-POPULATION = np.dtype(_of(np.float64, "count level spread samples size log_spread variance covariance"))
+POPULATION = np.dtype(
+    _of(np.float64, "count level spread samples size log_spread variance covariance usual_error turn")
+)
 
 LAST, QUICK, STEADY, LEVEL, SLOW = range(5)  # a key's `means`
 KEY = np.dtype(
@@ -61,11 +64,12 @@ KEY = np.dtype(
         ("last", np.float64),  # target, which `means[LAST]` holds with a spike cut short
         ("means", np.float64, 5),
         ("spread", np.float64),  # the mean distance of a target from the level
+        ("mean_effect", np.float64),  # of its features, over the span of the slow mean
         ("peak", np.float64),  # the greatest such distance, which fades
         ("error_size", np.float64),  # of the shared models on this key
         *_of(np.uint32, "count lessons name_start"),
         *_of(np.int32, "first_pending last_pending"),
-        *_of(np.uint16, "name_size generation"),  # the generation counts its history's new starts
+        *_of(np.uint16, "name_size generation taught_generation"),  # its history's new starts
         ("streak", np.int32),  # of targets that were too far to believe, or if negative too near
         ("scored", np.uint32),
         *_of(np.float64, "y_mean y_variance squared_error naive_squared_error"),
@@ -74,7 +78,7 @@ KEY = np.dtype(
 )
 
 # A key's targets whose horizon has yet to pass, as a list by time. Targets at one time share an entry.
-PENDING = np.dtype([*_of(np.float64, "time mean count"), *_of(np.int32, "next before")])
+PENDING = np.dtype([*_of(np.float64, "time mean effect count"), *_of(np.int32, "next before")])
 
 # A season's rows of `Series.profiles` are one of residuals, then one for each slot.
 SEASON = np.dtype([("period", np.float64), ("width", np.float64), *_of(np.int64, "months slots row")])
@@ -83,7 +87,7 @@ SLOT = np.dtype(
         *_of(np.float64, "last quick slow"),  # the mean in the last visit, and running means of those
         ("bucket", np.int32),  # the last visit's time, counted in slots
         ("visits", np.uint8),
-        ("count", np.uint8),  # of the last visit's targets; 0 if it came after later ones
+        ("count", np.uint8),  # of the last visit's targets; 0 if a latecomer may not read it
         ("generation", np.uint16),
     ]
 )
@@ -117,9 +121,11 @@ EVENT = np.dtype(
         *_of(np.float64, "time goal"),
         ("offset", np.float64),  # the shared models predict (target − offset) / scale
         ("scale", np.float64),  # 0 if they are not to learn this event
-        ("spread", np.float64),  # its key's, or 0 if that is not known
+        ("spread", np.float64),  # its key's; NaN if that has no history
         ("shared", np.float64),  # the blend of the shared models alone, which its key's filters correct
         ("forecast", np.float64),  # NaN if there was none
+        ("generation", np.float64),  # of its key's history
+        ("effect", np.float64),  # of its features on its target
         ("lanes", VECTOR),
     ]
 )

@@ -80,9 +80,15 @@ def hide_foreign(series: Series, dense: Floats, learns: bool) -> bool:
 
 
 @inline
+def _is_current(key: Record, event: Record) -> bool:
+    """False before its first lesson, or if its history has started again since its last."""
+    return bool(key.error_size > 0 and key.taught_generation == event.generation)
+
+
+@inline
 def unit_of(key: Record, event: Record) -> float:
     """The usual size of the shared models' error."""
-    return float(key.error_size or event.spread)
+    return float(key.error_size if _is_current(key, event) else event.spread)
 
 
 @inline
@@ -131,9 +137,9 @@ def _lay_out(series: Series, slot: int, dense: Floats, unit: float) -> None:
 
 
 @inline
-def _correction(series: Series, slot: int, which: int) -> float:
+def _correction(series: Series, slot: int, which: int, first_group: int) -> float:
     summed = splat(0.0)
-    for group in range(series.weights.shape[1]):
+    for group in range(first_group, series.weights.shape[1]):
         weights = load_singles(series.weights[u64(slot), u64(group)].weights[which])
         summed = multiply_add(weights, load_at(series.scratch.inputs, group * LANES), summed)
     return float(total(summed))
@@ -145,7 +151,18 @@ def predict(series: Series, slot: int, dense: Floats) -> None:
     event = series.scratch.event[0]
     _lay_out(series, slot, dense, unit_of(series.keys[u64(slot)], event))
     for which in range(at.FILTERS):
-        event.lanes[at.OWN_CAUTIOUS + which] = event.shared + _correction(series, slot, which)
+        event.lanes[at.OWN_CAUTIOUS + which] = event.shared + (
+            _correction(series, slot, which, 0) if _is_current(series.keys[u64(slot)], event) else 0.0
+        )
+
+
+@inline
+def effect(series: Series, slot: int) -> float:
+    """What the key's own slopes have just added to the blend."""
+    summed = 0.0
+    for which in range(at.FILTERS * _is_current(series.keys[u64(slot)], series.scratch.event[0])):
+        summed += series.blend[0].weights[at.OWN_CAUTIOUS + which] * _correction(series, slot, which, 1)
+    return summed
 
 
 @inline
@@ -172,8 +189,14 @@ def _filter(series: Series, slot: int, which: int, error: float, overlap: float)
 def learn(series: Series, slot: int, dense: Floats) -> None:
     """Learn the event at hand, whose numbers are gathered."""
     key, event, step = series.keys[u64(slot)], series.scratch.event[0], series.clock[0].step
+    if rarely(key.lessons > 0 and not _is_current(key, event)):
+        for state in series.weights[slot]:
+            for which in range(at.FILTERS):
+                store_singles(state.weights[which], 0.0)
+                store_singles(state.known[which], 0.0)
     key.lessons = min(key.lessons + 1, 1 << 31)
     size, usual = abs(event.goal - event.shared), unit_of(key, event)
+    key.taught_generation = event.generation
     size = min(size, CLIP * usual) if usual > 0 else size
     key.error_size = usual + (size - usual) / min(key.lessons + 1, 20)
     # Forecasts made within one horizon share their errors, so that many of them count as one.
@@ -181,5 +204,5 @@ def learn(series: Series, slot: int, dense: Floats) -> None:
     _follow_numbers(series, slot)
     _lay_out(series, slot, dense, key.error_size)
     for which in range(at.FILTERS):
-        error, bound = event.goal - event.shared - _correction(series, slot, which), CLIP * key.error_size
+        error, bound = event.goal - event.shared - _correction(series, slot, which, 0), CLIP * key.error_size
         _filter(series, slot, i64(which), min(max(error, -bound), bound), overlap)

@@ -12,7 +12,7 @@ def has_room(series: Series) -> bool:
 
 
 @inline
-def add(series: Series, key: Record, time: float, goal: float) -> None:
+def add(series: Series, key: Record, time: float, goal: float, effect: float) -> None:
     """With no horizon, the order is that of arrival."""
     head, pool, before = series.head[0], series.pending, i64(key.last_pending)
     if rarely(head.horizon > 0 and before != NONE and time <= pool[before].time):
@@ -22,6 +22,7 @@ def add(series: Series, key: Record, time: float, goal: float) -> None:
         if before != NONE and time == pool[before].time:
             pool[before].count += 1
             pool[before].mean += (goal - pool[before].mean) / pool[before].count
+            pool[before].effect += (effect - pool[before].effect) / pool[before].count
             return
     if rarely(not has_room(series)):
         head.thinned += 1
@@ -32,7 +33,7 @@ def add(series: Series, key: Record, time: float, goal: float) -> None:
     else:
         head.pending_free = pool[index].next
     entry = pool[index]
-    entry.time, entry.mean, entry.count, entry.before = time, goal, 1.0, before
+    entry.time, entry.mean, entry.effect, entry.count, entry.before = time, goal, effect, 1.0, before
     if before == NONE:
         entry.next, key.first_pending = key.first_pending, index
     else:

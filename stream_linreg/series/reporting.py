@@ -182,6 +182,10 @@ def describe_key(
     coef: dict[str, float] = {}
     for lane, share in ((at.REFIT, state["refit_share"]), (at.SGD, 1 - state["refit_share"])):
         for name, value in shared[lane].items():
+            if (
+                name.endswith(":missing") and name.removesuffix(":missing") in terms
+            ):  # only a new key lacks them
+                continue
             weight = (state["weights"][lane] + share * through_own) * (1 if name in terms else scale)
             coef[name] = coef.get(name, 0.0) + weight * (value or 0.0)
     lags = (

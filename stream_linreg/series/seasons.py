@@ -17,6 +17,7 @@ _ROUND = (
     *(DAY, WEEK, 2 * WEEK),
     *(count * MONTH for count in (1, 2, 3, 4, 6, 12)),
 )
+MOST_MISPLACED = 16  # steps
 JITTER = 0.1  # of a step, which also covers February and a day of 23 hours
 REGULAR_SHARE = 0.6  # of a key's events that come one step after its last; business days have 0.8
 
@@ -24,9 +25,13 @@ REGULAR_SHARE = 0.6  # of a key's events that come one step after its last; busi
 def find_step(gaps: Floats, repeats: float, is_plain: bool) -> tuple[float, bool]:
     """The step, and whether events keep to it. `repeats` is the events at a repeated time for each gap.
 
-    It is the lower quartile, since missing and misplaced events both make gaps longer.
+    It is the lower quartile, since missing and misplaced events both make gaps longer; or a shorter gap that
+    nearly all the others are multiples of.
     """
     step = float(np.sort(gaps)[len(gaps) // 4])
+    shorter = gaps[(gaps < step) & (gaps >= step / MOST_MISPLACED)]
+    if len(shorter) > 1 and np.mean(gaps % shorter.min() == 0) >= 1 - JITTER:
+        step = float(shorter.min())
     nearest = min(_ROUND, key=lambda round_step: abs(np.log(round_step / step)))
     if not is_plain and abs(step / nearest - 1) <= JITTER:
         step = nearest

@@ -20,7 +20,7 @@ from stream_linreg.state import Arrays, State, by_field, set_fields
 from stream_linreg.times.calendar import SECOND, zone_named
 from stream_linreg.times.stamps import Habits, Stamped, Stamper
 
-FIRST_LOOK = 8  # gaps at which the step is found. It is looked at again each time that their count doubles
+FIRST_LOOK = 4  # gaps at which the step is found. It is looked at again each time that their count doubles
 GAPS_KEPT = 256  # a power of two
 NEW_STEP = 1.9  # times the old step or its part, at which profiles start again; a lesser change may be chance
 _SMALL = ("head", "clock", "population", "blend", "lateness", "seasons")

@@ -10,7 +10,9 @@ from stream_linreg.series import history, population
 from stream_linreg.series import layout as at
 from stream_linreg.series.layout import NONE, Series
 
-FARTHEST = 30.0  # scales from its offset at which a key's term or target is cut off, to spare the other keys
+FARTHEST = (
+    30.0  # scales from its offset at which a key's term is cut off, and its target is no lesson for others
+)
 LEAST_SCALE = 0.1  # of the distance between a key's means, for one that has only now begun to move
 OWN_SCALE = 64  # targets from which a key's scale owes nothing to the other keys
 ALIKE = 3.0  # the spread between keys over that within one, up to which a key's first target is a lesson
@@ -27,7 +29,7 @@ def term_names(target: str, seasons: list[str]) -> list[str]:
 
 
 @inline
-def within_reach(series: Series, value: float) -> float:
+def _within_reach(series: Series, value: float) -> float:
     return min(max(value, -FARTHEST), FARTHEST) if series.head[0].is_keyed else value
 
 
@@ -74,7 +76,7 @@ def describe(series: Series, slot: int, dense: Floats) -> tuple[int, bool]:
     """Fill in the event at hand and its row's terms. Gives its basis, and whether it can be a lesson."""
     head, event, terms = series.head[0], series.scratch.event[0], series.scratch.terms
     series.scratch.found[0].peak = 0.0
-    event.spread, known_until = 0.0, event.time - head.horizon if head.horizon > 0 else np.inf
+    event.spread, known_until = np.nan, event.time - head.horizon if head.horizon > 0 else np.inf
     if rarely(slot != NONE and history.key_now(series, slot).known_until > known_until):
         return _of_latecomer(series, slot, event)
     is_late = series.clock[0].taught_until > known_until
@@ -84,7 +86,7 @@ def describe(series: Series, slot: int, dense: Floats) -> tuple[int, bool]:
 
     key = history.key_now(series, slot)
     event.offset, event.spread = key.means[at.LEVEL] if head.is_centred else 0.0, key.spread
-    series.scratch.found[0].peak = key.peak
+    series.scratch.found[0].peak, event.generation = key.peak, key.generation
     event.scale = _scale_of(series, key) if head.is_keyed else 1.0
     store(event.lanes, key.last)
     event.lanes[at.LEVEL_ALONE] = key.means[at.LEVEL]
@@ -106,5 +108,5 @@ def describe(series: Series, slot: int, dense: Floats) -> tuple[int, bool]:
             terms[first + u64(k)], terms[first + u64(3 + k)] = values[k], changes[k]
     per_scale = 1.0 / event.scale if event.scale > 1e-150 else 0.0
     for k in range(u64(len(series.term_places))):
-        dense[u32(series.term_places[k])] = within_reach(series, terms[k] * per_scale)
+        dense[u32(series.term_places[k])] = _within_reach(series, terms[k] * per_scale)
     return at.OWN_PAST if is_late else at.ALL, per_scale > 0
