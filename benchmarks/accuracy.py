@@ -1,7 +1,7 @@
 """Our defaults beside tuned peers on real streams: `python -m benchmarks.accuracy [FOLDER]`.
 
 FOLDER holds CSVs, maybe gzipped, whose target is `y`. Rows without one are left out for everybody.
-If a folder `raw` beside it has a peers.json, the streams of kind `ids` that it lists are scored too.
+If a folder `raw` beside it has a peers.json, the streams that it lists are scored too.
 """
 
 import argparse
@@ -93,18 +93,17 @@ def our_scores(path):
     }
 
 
-def id_streams(folder):
-    """What the folder's peers.json says of each stream with ids: its flags, its peers' R² and its credit."""
-    listed = json.loads(path.read_text()) if (path := folder / "peers.json").exists() else {}
-    return {name: one for name, one in listed.items() if one["kind"] == "ids"}
+def raw_streams(folder):
+    """What the folder's peers.json says of each stream: its kind, flags, peers' R² and credit."""
+    return json.loads(path.read_text()) if (path := folder / "peers.json").exists() else {}
 
 
-def id_score(path, flags):
-    """R² over the labelled rows among the last four fifths, with the stream's flags but --time."""
-    flags = {flag: value for flag, value in zip(flags[::2], flags[1::2], strict=True) if flag != "--time"}
+def raw_score(path, flags, without=None):
+    """R² over the labelled rows among the last four fifths. A row with no prediction counts as 0."""
+    flags = {flag: value for flag, value in zip(flags[::2], flags[1::2], strict=True) if flag != without}
     y = pl.read_csv(path, infer_schema=False)[flags["--target"]].cast(pl.Float64).to_numpy()
-    errors = y - np.array(our_predictions("run", path, "--predictions", "-", *chain(*flags.items())), float)
-    return 1 - np.nanmean(errors[len(y) // 5 :] ** 2) / np.nanvar(y[len(y) // 5 :])
+    ours = np.array(our_predictions("run", path, "--predictions", "-", *chain(*flags.items())), float)
+    return 1 - np.nanmean((y - np.nan_to_num(ours))[len(y) // 5 :] ** 2) / np.nanvar(y[len(y) // 5 :])
 
 
 def shown(score):
@@ -145,13 +144,29 @@ def curves_table(results):
 
 def ids_table(folder):
     lines, ratios = [], []
-    for name, one in id_streams(folder).items():
-        ours, theirs = id_score(folder / f"{name}.csv.gz", one["flags"]), one["peers"]
+    for name, one in raw_streams(folder).items():
+        if one["kind"] != "ids":
+            continue
+        ours, theirs = raw_score(folder / f"{name}.csv.gz", one["flags"], without="--time"), one["peers"]
         scores = ours, theirs["vw_default"], theirs["vw_tuned"], one["lightgbm_retrained"]
         lines.append([name, f"{one['rows']:,}", *map(shown, scores)])
         ratios.append((1 - ours) / (1 - max(theirs.values())))
     header = ["Data set", "Rows", "stream-linreg", "VW", "VW, tuned", "LightGBM", "Squared error ÷ best VW's"]
     return with_mean(header, lines, ratios)
+
+
+def raw_table(folder):
+    lines, ratios = [], []
+    for name, one in raw_streams(folder).items():
+        path, theirs = folder / f"{name}.csv.gz", one["peers"]
+        ours, curved = (raw_score(path, [*one["flags"], *more]) for more in ((), ("--curves", "all")))
+        scores = ours, curved, theirs.get("naive"), theirs["vw_tuned"], one["lightgbm_retrained"]
+        lines.append(
+            [name, one["kind"], f"{one['rows']:,}", *("" if r is None else f"{r:.4f}" for r in scores)]
+        )
+        ratios.append((1 - ours) / (1 - max(theirs.values())))
+    header = ["Data set", "Kind", "Rows", "stream-linreg", "`--curves all`", "Naive", "VW, tuned", "LightGBM"]
+    return with_mean([*header, "Squared error ÷ best online peer's"], lines, ratios)
 
 
 def saved_table(results):
@@ -187,8 +202,8 @@ def main():
     tables = {"streams": delay_table(results, 0), "saved model": saved_table(results)}
     tables |= {f"delay {delay}": delay_table(results, delay) for delay in DELAYS[1:]}
     tables["curves"] = curves_table(results)
-    if id_streams(raw := arguments.folder.parent / "raw"):
-        tables["ids"] = ids_table(raw)
+    if raw_streams(raw := arguments.folder.parent / "raw"):
+        tables |= {"ids": ids_table(raw), "raw": raw_table(raw)}
     for name, table in tables.items():
         print(f"{name}\n\n{table}\n")
         workspace.write_between_markers(arguments.page, name, table)

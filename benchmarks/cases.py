@@ -20,6 +20,7 @@ SHAPES = {
     "keys in varying order": "shuffled",
 }
 WINDOW, QUERIES, BANDWIDTH = 50_000, 1000, 3
+FORECAST = ("--time", "time", "--key", "key")
 HASH_BITS = 24  # so that under 4% of 600,000 ids share one of Vowpal Wabbit's weights
 
 
@@ -98,6 +99,19 @@ def churn(runner, count):
     return row(count, ours, {}, (f"memory within 10% at ten times the events ({larger:.2f}×)", larger <= 1.1))
 
 
+def panel(runner, count, form):
+    ours = runner.ours(Input("panel", count, form), *FORECAST, "--horizon", "1d")
+    lags = Input("panel-lags", count)
+    peers = {WABBIT: runner.peer(WABBIT, lags), RIVER: runner.peer(RIVER, lags, by_key=True)}
+    return row(count, ours, peers, ahead(ours, peers, 2, WABBIT), ahead(ours, peers, 50, RIVER))
+
+
+def many_keys(runner, keys, horizon):
+    ours = runner.ours(Input("many-keys", 3 * keys), *FORECAST, "--seasons", "none", "--horizon", horizon)
+    expect("keys held", ours["keys"]["held"], keys)
+    return row(3 * keys, ours, {}, under(ours["peak_mb"], 1000, "MB"))
+
+
 def tenfold(runner, source):
     ours, tenth = runner.ours(source), runner.ours(source._replace(count=source.count // 10))
     longer, larger = (ours[figure] / tenth[figure] for figure in ("seconds", "peak_mb"))
@@ -167,6 +181,7 @@ def warm_up(runner):
     for shape in ("nested", "sparse", "shuffled", "digits", "ids"):
         runner.ours(Input(shape, 2000))
     runner.ours(Input("junk50", 2000), learned=1000)
+    runner.ours(Input("panel", 60_000), *FORECAST, "--horizon", "1h", "--max-keys", "5000")
     runner.ours(Input("churn", 20_000), "--max-levels", "5000")
 
 
@@ -201,6 +216,12 @@ def cases(scale, data):
         },
         "two million levels": case(many_levels, 2 * million),
         "endless churn": case(churn, 20 * million),
+        **{
+            f"forecast: 10,000 keys, hourly, a day ahead, {name}": case(panel, 5 * million, form)
+            for name, form in (("JSON Lines", "jsonl"), ("CSV", "csv"))
+        },
+        "forecast: a million keys, no seasons": case(many_keys, million, "0"),
+        "forecast: a million keys, no seasons, a step ahead": case(many_keys, million, "1h"),
         "1% junk": case(junk, 1, million),
         "50% junk": case(junk, 50, million),
         "mini-batches of 32 (peers step on each event)": case(stream, plain, "--batch-size", "32"),

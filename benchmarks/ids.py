@@ -28,15 +28,16 @@ def frames(shape, count):
         yield pl.DataFrame(texts | {f"x{j}": x for j, x in enumerate(X)} | {"y": y.round(4)})
 
 
-def write(shape, count, form, file):
-    for number, frame in enumerate(frames(shape, count)):
+def write(frames, form, file):
+    for number, frame in enumerate(frames):
         if form == "jsonl":
             frame.write_ndjson(file)
         elif form == "csv":
             frame.write_csv(file, include_header=not number)
         else:
+            kinds = frame.drop("y").schema.items()
             cells = [
-                pl.format(f"{name}{'=' if name[0] == 'i' else ':'}{{}}", name) for name in frame.columns[:-1]
+                pl.format(f"{name}{'=' if kind == pl.String else ':'}{{}}", name) for name, kind in kinds
             ]
             lines = frame.select(pl.concat_str("y", pl.lit("|f"), *cells, separator=" "))
             lines.write_csv(file, include_header=False, quote_style="never")

@@ -65,7 +65,7 @@ class Runner:
         self.peer_python = peer_python
         self._scratch, self._repeats, self._done = scratch, repeats, {}
         version = hashlib.sha256(
-            (HERE / "shapes.py").read_bytes() + (HERE / "ids.py").read_bytes()
+            b"".join((HERE / name).read_bytes() for name in ("shapes.py", "ids.py", "panels.py"))
         ).hexdigest()[:8]
         self._inputs = cache / f"inputs-{version}"
         for stale in set(cache.glob("inputs-*")) - {self._inputs}:
@@ -106,7 +106,7 @@ class Runner:
                 env = {"NUMBA_CACHE_DIR": f"{folder}/kernels"} if cold else None
                 figures, report, _ = measure(command, pipe and path, env)
             expect("events learned", report["learned"], learned or source.count)
-            return figures | ({"levels": report["levels"]} if "levels" in report else {})
+            return figures | {name: report[name] for name in ("levels", "keys") if name in report}
 
         return self.best((source, flags, pipe, predictions, cold, state), attempt)
 

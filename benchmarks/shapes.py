@@ -18,7 +18,7 @@ import orjson
 import polars as pl
 from isal import igzip
 
-from benchmarks import ids
+from benchmarks import ids, panels
 
 BLOCK_EVENTS, BLOCK_CELLS = 62_500, 2_500_000
 LABEL_LAG = 1000  # events between a pair's two records
@@ -154,9 +154,10 @@ def write(shape, count, form, file):
 def main():
     shape, count, form, path = sys.argv[1:]
     with (igzip.open if form.endswith(".gz") else open)(path, "wb") as file:
-        events = (ids.write if shape in ids.SHAPES else write)(
-            shape, int(count), form.removesuffix(".gz"), file
-        )
+        if drawn := next((module for module in (ids, panels) if shape in module.SHAPES), None):
+            events = ids.write(drawn.frames(shape, int(count)), form, file)
+        else:
+            events = write(shape, int(count), form.removesuffix(".gz"), file)
     Path(f"{path}.json").write_text(json.dumps(describe(events) if events else {}))
 
 

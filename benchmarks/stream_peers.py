@@ -19,6 +19,7 @@ class Job(NamedTuple):
     pipe: bool = False
     degree: int = 1
     late: bool = False
+    by_key: bool = False
     bits: int = 18  # of Vowpal Wabbit's hash; this is its default
     predictions: str | None = None
     save: str | None = None
@@ -61,6 +62,8 @@ def river_events(job, stack):
 
 
 def river(job):
+    if job.by_key:
+        return river_by_key(job)
     import pickle
 
     import orjson
@@ -96,6 +99,28 @@ def river(job):
                 break
     if job.save:
         Path(job.save).write_bytes(pickle.dumps(model))
+    return count, start
+
+
+def river_by_key(job):
+    """A model for each key. The first hour, which makes the models, counts as start-up."""
+    from collections import defaultdict
+
+    import orjson
+    from river import linear_model, metrics, preprocessing
+
+    models = defaultdict(lambda: preprocessing.StandardScaler() | linear_model.LinearRegression())
+    r2, start, first = metrics.R2(), None, 0
+    with open(job.path, "rb") as lines:
+        for count, x in enumerate(map(orjson.loads, lines), 1):
+            model, y = models[x.pop("key")], x.pop("y")
+            x |= {x.pop("hour"): 1, x.pop("weekday"): 1}
+            r2.update(y, model.predict_one(x))
+            model.learn_one(x, y)
+            if count == len(models):
+                start, first = time.perf_counter(), count
+            elif count % 16 == 0 and time.perf_counter() > start + job.seconds:
+                return count - first, start
     return count, start
 
 

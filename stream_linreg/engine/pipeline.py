@@ -151,9 +151,8 @@ class Pipeline:
                 self._work.put(work)
             elif self.waiting and progress["reason"] == k.PAGE_FULL:
                 self.waiting.turn_page()
-            elif self.series and progress["reason"] == k.NO_ROOM:
-                self.series.make_room()
-            self.attend()
+            if not self.series or progress["reason"] != k.NO_ROOM or self.series.make_room():
+                self.attend()
             self._hold_timed(stamped)
             if beside:
                 self.refits.start()

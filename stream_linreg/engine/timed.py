@@ -16,7 +16,20 @@ from stream_linreg.join.pages import read_row
 from stream_linreg.loss import inverse_link
 from stream_linreg.monitor import intervals, scoring
 from stream_linreg.monitor import layout as scored
-from stream_linreg.series import blend, clock, events, history, keys, own, pending, population, queue, terms
+from stream_linreg.series import (
+    blend,
+    clock,
+    events,
+    fetching,
+    history,
+    keys,
+    own,
+    pending,
+    population,
+    queue,
+    sampling,
+    terms,
+)
 from stream_linreg.series import layout as at
 from stream_linreg.series.layout import EVENT_FLOATS, NONE, Series
 from stream_linreg.times.stamps import Stamps
@@ -70,6 +83,7 @@ def needs_step(series: Series) -> bool:
 @inline
 def look_back(parts: Parts, series: Series, stamps: Stamps, i: int, row: int, counts: bool) -> None:
     """Unless it `counts`, the event leaves no trace."""
+    fetching.for_event(series, stamps, i)
     until, found = events.begin(series, stamps, i), series.scratch.found[0]
     for_good, most = events.arrive(series, stamps, i) if counts else (-np.inf, events.ALL_PENDING)
     if likely(found.slot != NONE):
@@ -151,6 +165,7 @@ def keep(
         now = series.clock[0]
         is_sure = event.time <= now.now or head.horizon == 0
         start = queue.put(series.queue, event.time, is_sure, parts.window, row, _memo_size(parts))
+        fetching.after_memo(start)
         remember(series, start)
         memos.write(
             start + 8 * EVENT_FLOATS, given, splat(np.nan), widths, parts.scores.interval > 0, parts.levels
@@ -174,32 +189,28 @@ def learn(parts: Parts, series: Series, row: int) -> None:
         parts.window.dense[u64(row)],
     )
     start, size = read_row(queue.take(series.queue, head.horizon > 0), parts.window, row)
+    fetching.after_memo(start)
+    fetching.for_lesson(series)
     recall(series, start)
     given, _, widths = memos.read(start + 8 * EVENT_FLOATS, size - EVENT_FLOATS, parts.levels)
+    sampling.pass_time(series, event.time - series.clock[0].taught_until)
     series.clock[0].taught_until = max(series.clock[0].taught_until, event.time)
 
     own.gather(series, dense)
     _observe_interval(parts, series, widths, True)
-    if head.is_keyed:
-        population.learn(series.population[0], event.goal, event.offset, event.spread)
-    teaches = event.scale > 0 and (
-        not head.is_keyed or abs(event.goal - event.offset) <= terms.FARTHEST * event.scale
-    )
+    unit, goal = 0.0, (event.goal - event.offset) / event.scale
     if likely(found.slot != NONE and event.spread > 0):
         unit = own.unit_of(series.keys[u64(found.slot)], event)
         blend.learn(series, unit, queue.size(series.queue))
         own.learn(series, found.slot, dense)
-        if head.is_keyed and teaches:
-            teaches = population.heeds(series.population[0], unit / event.scale)
-    if likely(teaches):
+    teaches = event.scale > 0
+    if head.is_keyed:
+        population.learn(series.population[0], event.goal, event.offset, event.spread)
+        teaches = abs(goal) <= terms.FARTHEST and sampling.takes(
+            series, unit / event.scale, parts.levels.head[0].held
+        )
+    if teaches:
         own.hide_foreign(series, dense, True)
         bend(parts.tables, dense)
         experts, mix, _ = steps.ask_sgd(parts, row)
-        steps.learn(
-            parts,
-            row,
-            (event.goal - event.offset) / event.scale,
-            experts,
-            mix,
-            given,
-        )
+        steps.learn(parts, row, goal, experts, mix, given)

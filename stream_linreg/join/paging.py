@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_linreg.arrays import Floats
 from stream_linreg.errors import SettingsError
+from stream_linreg.formats.buffers import BufferPool
 from stream_linreg.jit.vector import Records
 from stream_linreg.join.pages import MAX_PAGES, PAGE, PAGE_FLOATS, move_records
 from stream_linreg.state import Arrays, State
@@ -18,6 +19,7 @@ class Pages:
     def __init__(self) -> None:
         self.table = np.zeros(MAX_PAGES, PAGE)
         self._floats: dict[int, Floats] = {}
+        self._pool = BufferPool()
 
     def open(self) -> int:
         """Let go of the pages that hold nothing, and give the number of a new one."""
@@ -28,7 +30,7 @@ class Pages:
         if len(self._floats) == MAX_PAGES:
             raise SettingsError(f"the waiting events take {MAX_PAGES >> 10} GiB: lower --max-waiting")
         number = next(number for number in count() if number not in self._floats)
-        self._put(number, np.empty(PAGE_FLOATS), 0)
+        self._put(number, self._pool.take(8 * PAGE_FLOATS).view(np.float64), 0)
         return number
 
     def turn(self, *owners: Records) -> int:

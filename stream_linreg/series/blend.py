@@ -63,7 +63,10 @@ def forecast(series: Series, slot: int, basis: int, dense: Floats, sgd: float, r
     event.forecast = event.shared
     if likely(is_known):
         own.predict(series, slot, dense)
-        event.forecast = event.offset + total((load(lanes) - event.offset) * load(state.weights))
+        summed = 0.0
+        for j in range(LANES):
+            summed += (lanes[j] - event.offset) * state.weights[j]
+        event.forecast = event.offset + summed
     if rarely(basis != at.ALL):
         event.forecast = lanes[at.LONG_LAG] if basis == at.OWN_PAST else np.nan
 

@@ -52,13 +52,14 @@ def fill_row(series: Series, tables: Tables, dense: Floats) -> None:
     found = series.scratch.found[0]
     found.basis, found.teaches = terms.describe(series, found.slot, dense)
     own.gather(series, dense)
-    if rarely(own.hide_foreign(series, dense, False)):
+    found.hides = own.hide_foreign(series, dense, False)
+    if rarely(found.hides):
         bend(tables, dense)
 
 
 @inline
 def _effect(series: Series, dense: Floats, refit: float, fixed: Models, which: int) -> float:
-    """What the event's features add to its target, by the refit in lane `which` and by its key's own slopes."""
+    """What the event's features add to its target, by the refit in lane `which` and its key's slopes."""
     event, found = series.scratch.event[0], series.scratch.found[0]
     if not (len(series.term_places) and refit == refit):
         return 0.0
@@ -78,7 +79,8 @@ def forecast(series: Series, dense: Floats, sgd: float, refit: float, fixed: Mod
     event.effect = (
         _effect(series, dense, refit, fixed, which) if found.basis == at.ALL and event.spread > 0 else 0.0
     )
-    own.put_back(series, dense)
+    if rarely(found.hides):
+        own.put_back(series, dense)
     unit = (
         own.unit_of(series.keys[u64(found.slot)], event)
         if event.spread > 0

@@ -23,6 +23,8 @@ QUICK_VISITS, SLOW_VISITS = 5, 32  # that a slot's means remember
 RESIDUAL_RATE, CHANGE_RATE = 1 / 5, 1 / 2  # of the means of a target less its profile, and less its lag
 SPREAD_MEMORY, PEAK_KEPT = 100, 0.999
 
+READING, WRITING = range(2)  # a slot, which is done at two different times
+
 # A target this many peaks from the level is passed over, until enough come in a row to be a new level.
 FAR, FAR_IN_A_ROW, TRUSTED_PEAK = 20.0, 3, 8
 # A young key whose changes are all under this share of its peak began with a wild target.
@@ -39,9 +41,19 @@ def bucket_of(series: Series, season: Record, time: float) -> int:
 
 
 @inline
-def row_of(season: Record, bucket: int) -> int:
+def _row_of(season: Record, bucket: int) -> int:
     cycles = math.floor((bucket + 0.5) / season.slots)  # a float's division is the quicker
     return i64(season.row + 1 + min(max(bucket - cycles * season.slots, 0), season.slots - 1))
+
+
+@inline
+def place_of(series: Series, number: int, time: float, purpose: int) -> Record:
+    """The bucket and row of a time in a season. Keys come in turn at one time, so the last is remembered."""
+    place = series.scratch.places[u64(2 * number + purpose)]
+    if rarely(place.time != time):
+        place.time, place.bucket = time, bucket_of(series, series.seasons[number], time)
+        place.row = _row_of(series.seasons[number], place.bucket)
+    return place
 
 
 @inline
@@ -90,11 +102,12 @@ def _believes(key: Record, goal: float) -> bool:
 
 @inline
 def _visit(
-    series: Series, slot: int, season: Record, time: float, goal: float, bare: float, is_in_order: bool
+    series: Series, slot: int, number: int, time: float, goal: float, bare: float, is_in_order: bool
 ) -> None:
     key = key_now(series, slot)
-    bucket = bucket_of(series, season, time)
-    visited, residuals = slot_now(series, slot, row_of(season, bucket)), slot_now(series, slot, season.row)
+    place = place_of(series, number, time, WRITING)
+    bucket, visited = place.bucket, slot_now(series, slot, place.row)
+    residuals = slot_now(series, slot, series.seasons[u64(number)].row)
     if rarely(not is_filled(key, residuals)):
         residuals.quick, residuals.slow, residuals.visits, residuals.generation = 0.0, 0.0, 1, key.generation
     if rarely(not is_filled(key, visited)):
@@ -130,8 +143,8 @@ def take(series: Series, slot: int, time: float, goal: float, effect: float) -> 
     is_believed = _believes(key, goal)
     if rarely(not (is_believed and is_in_order)):
         # Later targets have had a say in what these slots now hold, so no latecomer may read them.
-        for season in series.seasons:
-            slot_now(series, slot, row_of(season, bucket_of(series, season, time))).count = 0
+        for number in range(len(series.seasons)):
+            slot_now(series, slot, place_of(series, number, time, WRITING).row).count = 0
     if not is_believed:
         return
     key.mean_effect += (effect - key.mean_effect) * max(RATES[at.SLOW], 1.0 / (key.count + 1))
@@ -153,8 +166,8 @@ def take(series: Series, slot: int, time: float, goal: float, effect: float) -> 
             is_in_order or k >= at.LEVEL or key.count == 1
         ):  # the quick means are of the newest targets
             key.means[k] = tame if rate == 1 else key.means[k] + (tame - key.means[k]) * rate
-    for season in series.seasons:
-        _visit(series, slot, season, time, goal, bare, is_in_order)
+    for number in range(len(series.seasons)):
+        _visit(series, slot, number, time, goal, bare, is_in_order)
 
 
 @inline

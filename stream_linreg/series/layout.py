@@ -49,9 +49,10 @@ OF_STREAM, OF_KEY = range(2)
 LATENESS = np.dtype([*_of(np.float64, "greatest slack seen_at"), ("seen_in", np.int64)])
 
 # The mean of all keys' targets, and the line that gives a key's spread from its level, in logarithms.
-POPULATION = np.dtype(
-    _of(np.float64, "count level spread samples size log_spread variance covariance usual_error turn")
-)
+POPULATION = np.dtype(_of(np.float64, "count level spread samples size log_spread variance covariance"))
+
+# `lessons` are those of the last seasons, and `turn` is the sum of their shares, less those taken.
+SAMPLE = np.dtype(_of(np.float64, "window lessons usual_error turn"))
 
 LAST, QUICK, STEADY, LEVEL, SLOW = range(5)  # a key's `means`
 KEY = np.dtype(
@@ -134,8 +135,10 @@ EVENT_FLOATS = EVENT.itemsize // 8
 LESSON = np.dtype([("time", np.float64), ("slot", np.uint32), ("state", np.uint32)])
 QUEUE = np.dtype(_of(np.int64, "first end strays page floats"))
 
+PLACE = np.dtype([("time", np.float64), *_of(np.int64, "bucket row")])
 VIEW = np.dtype(_of(np.int64, "is_open number slot next"))
-FOUND = np.dtype([*_of(np.int64, "slot basis teaches need"), ("peak", np.float64)])  # of the event at hand
+# Of the event at hand.
+FOUND = np.dtype([*_of(np.int64, "slot basis teaches hides need"), ("peak", np.float64)])
 # What it needs of Python.
 NO_NEED, STEP, KEY_ROOM, PENDING_ROOM, QUEUE_ROOM, PAGE_ROOM = range(6)
 
@@ -158,6 +161,7 @@ class Scratch(NamedTuple):
     key: Records
     slots: Records
     copied_in: Ints  # by row, the number of the view that last copied it
+    places: Records  # two for each season
     terms: Floats
     numbers: Floats  # the event's numbers that have slopes for each key
     inputs: Floats  # of a key's filters
@@ -165,9 +169,10 @@ class Scratch(NamedTuple):
 
 
 class Series(NamedTuple):
-    head: Records  # this and the next three hold one record each
+    head: Records  # this and the next four hold one record each
     clock: Records
     population: Records
+    sample: Records
     blend: Records
     lateness: Records
     gaps: Floats  # the latest, between a key's times

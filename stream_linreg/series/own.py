@@ -26,6 +26,7 @@ from stream_linreg.jit.vector import (
     store_singles,
     total,
     where_less,
+    with_lane,
 )
 from stream_linreg.jit.words import i64, rarely, u32, u64
 from stream_linreg.series import layout as at
@@ -40,6 +41,7 @@ NUMBER_MEMORY = 400  # lessons, as for the slow mean of the target, so that the 
 JUMP = 1.2  # of a deviation at one event, which steady numbers make only at first
 ROUNDING = 1e-6  # of a mean that is kept in 32 bits; a number that is this near it has not moved
 MOST_OVERLAP = 100.0
+LOOSEST = 10.0  # times its prior, that a variance reaches while its input stays 0
 LARGEST = 1e37  # that a 32-bit float holds with room to spare
 FOREIGN = 1000.0  # a number's size over the usual one of all keys, at which the shared models go without it
 # The terms that are inputs, counted from the last for the longest season.
@@ -53,8 +55,13 @@ def _clipped(values: Vector, bound: Vector) -> Vector:
 
 @inline
 def gather(series: Series, dense: Floats) -> None:
-    for k in range(u64(len(series.number_places))):
-        series.scratch.numbers[k] = dense[u32(series.number_places[k])]
+    places = series.number_places
+    for j in range(0, len(places), LANES):  # whole vectors, since loading one waits long for single stores
+        numbers = splat(np.nan)
+        for k in range(LANES):
+            if j + k < len(places):
+                numbers = with_lane(numbers, k, dense[u32(places[u64(j + k)])])
+        store_at(series.scratch.numbers, j, numbers)
 
 
 @inline
@@ -113,18 +120,19 @@ def _follow_numbers(series: Series, slot: int) -> None:
 
 
 @inline
-def _lay_out(series: Series, slot: int, dense: Floats, unit: float) -> None:
+def _lay_out(series: Series, slot: int, dense: Floats, unit: float, learns: bool) -> None:
     event, inputs, scaled = series.scratch.event[0], series.scratch.inputs, series.scratch.scaled
     places, above = series.term_places, event.shared - event.offset
-    inputs[1] = above * series.head[0].is_centred
+    values = with_lane(splat(0.0), 1, above * series.head[0].is_centred)
     for k in range(len(INPUT_TERMS)):
         has_term = len(places) > at.BASE_TERMS + at.SEASON_TERMS * (k // 2 - 1) if k > 1 else len(places) > 0
-        inputs[2 + k] = dense[u32(places[INPUT_TERMS[k]])] * event.scale - above if has_term else 0.0
-    values = load_at(inputs, 0)
+        if has_term:
+            values = with_lane(values, 2 + k, dense[u32(places[INPUT_TERMS[k]])] * event.scale - above)
     values = where_less(absolute(values), np.inf, _clipped(values, splat(CLIP * unit)), 0.0)
-    store_at(inputs, 0, values)
-    store_at(scaled, 0, values * (1.0 / (unit * unit) if unit > 1e-150 else 0.0))
-    inputs[0] = scaled[0] = 1.0
+    store_at(inputs, 0, with_lane(values, 0, 1.0))
+    store_at(
+        scaled, 0, with_lane(values * (1.0 / (unit * unit) if unit > 1e-150 and learns else 0.0), 0, 1.0)
+    )
     for group in range(series.numbers.shape[1]):
         numbers, j = series.numbers[u64(slot), u64(group)], group * LANES
         shift, deviation = (
@@ -133,7 +141,8 @@ def _lay_out(series: Series, slot: int, dense: Floats, unit: float) -> None:
         )
         values = where_less(absolute(shift), np.inf, _clipped(shift, deviation * CLIP), 0.0)
         store_at(inputs, j + LANES, values)
-        store_at(scaled, j + LANES, where_less(0.0, deviation, values / (deviation * deviation), 0.0))
+        if learns:
+            store_at(scaled, j + LANES, where_less(0.0, deviation, values / (deviation * deviation), 0.0))
 
 
 @inline
@@ -149,7 +158,7 @@ def _correction(series: Series, slot: int, which: int, first_group: int) -> floa
 def predict(series: Series, slot: int, dense: Floats) -> None:
     """Write the filters' forecasts for the event at hand, whose numbers are gathered."""
     event = series.scratch.event[0]
-    _lay_out(series, slot, dense, unit_of(series.keys[u64(slot)], event))
+    _lay_out(series, slot, dense, unit_of(series.keys[u64(slot)], event), False)
     for which in range(at.FILTERS):
         event.lanes[at.OWN_CAUTIOUS + which] = event.shared + (
             _correction(series, slot, which, 0) if _is_current(series.keys[u64(slot)], event) else 0.0
@@ -166,22 +175,22 @@ def effect(series: Series, slot: int) -> float:
 
 
 @inline
-def _filter(series: Series, slot: int, which: int, error: float, overlap: float) -> None:
+def _filter(series: Series, slot: int, which: int, error: float, share: float) -> None:
     scratch, squares = series.scratch, splat(0.0)
     for group in range(series.weights.shape[1]):
-        prior = (NUMBER_PRIORS[which] if group else HISTORY_PRIORS[which]) / overlap
+        prior = (NUMBER_PRIORS[which] if group else HISTORY_PRIORS[which]) * share
         variance = (1.0 - load_singles(series.weights[u64(slot), u64(group)].known[which])) * prior
         j = group * LANES
         squares = multiply_add(variance * load_at(scratch.inputs, j), load_at(scratch.scaled, j), squares)
     per_total = 1.0 / (1.0 + total(squares))
     for group in range(series.weights.shape[1]):
-        prior, j = (NUMBER_PRIORS[which] if group else HISTORY_PRIORS[which]) / overlap, group * LANES
+        prior, j = (NUMBER_PRIORS[which] if group else HISTORY_PRIORS[which]) * share, group * LANES
         state = series.weights[u64(slot), u64(group)]
         left = 1.0 - load_singles(state.known[which])  # the variance over the prior, so that 0s are a new key
         gain = left * (prior * per_total) * load_at(scratch.scaled, j)
         weights = multiply_add(gain, error, load_singles(state.weights[which]))
         store_singles(state.weights[which], where_less(absolute(weights), LARGEST, weights, 0.0))
-        left = minimum(left * (1.0 - gain * load_at(scratch.inputs, j)) + DRIFT, 1.0 / prior)
+        left = minimum(left * (1.0 - gain * load_at(scratch.inputs, j)) + DRIFT, LOOSEST)
         store_singles(state.known[which], 1.0 - left)
 
 
@@ -200,9 +209,9 @@ def learn(series: Series, slot: int, dense: Floats) -> None:
     size = min(size, CLIP * usual) if usual > 0 else size
     key.error_size = usual + (size - usual) / min(key.lessons + 1, 20)
     # Forecasts made within one horizon share their errors, so that many of them count as one.
-    overlap = min(max(series.head[0].horizon / step, 1.0), MOST_OVERLAP) if step > 0 else 1.0
+    share = max(step / series.head[0].horizon, 1 / MOST_OVERLAP) if 0 < step < series.head[0].horizon else 1.0
     _follow_numbers(series, slot)
-    _lay_out(series, slot, dense, key.error_size)
+    _lay_out(series, slot, dense, key.error_size, True)
     for which in range(at.FILTERS):
         error, bound = event.goal - event.shared - _correction(series, slot, which, 0), CLIP * key.error_size
-        _filter(series, slot, i64(which), min(max(error, -bound), bound), overlap)
+        _filter(series, slot, i64(which), min(max(error, -bound), bound), share)

@@ -12,7 +12,6 @@ from stream_linreg.jit.vector import Record
 MEMORY = 4096  # lessons
 SPREAD_MEMORY = 256  # shorter, since the clipping holds it back
 CLIP = 3.0  # spreads, so that the level is as deaf to one key's bad feed as a median is
-NOISY = 1.5  # a key's error over that of most, from which the shared models take only some of its lessons
 LINE_EVERY = 7  # lessons, once there are many; prime, so that it keeps in step with few counts of keys
 
 
@@ -55,19 +54,3 @@ def expected_spread(population: Record, level: float) -> float:
     )
     size = max(math.log(abs(level) + 1e-300), population.size - 3.0 * math.sqrt(population.variance))
     return math.exp(population.log_spread + slope * (size - population.size))
-
-
-@inline
-def heeds(population: Record, error: float) -> bool:
-    """Whether the shared models learn from a key whose usual error is this, over its scale.
-
-    One that is far noisier than most gets a turn in inverse proportion to its variance, as in weighted least
-    squares.
-    """
-    usual = population.usual_error = toward_median(population.usual_error, error)
-    if error <= NOISY * usual:
-        return True
-    population.turn += (NOISY * usual / error) ** 2
-    has_turn = population.turn >= 1
-    population.turn -= has_turn
-    return bool(has_turn)

@@ -10,12 +10,13 @@ from stream_linreg.arrays import USUAL, Block
 from stream_linreg.features import tables as t
 from stream_linreg.features.names import Names
 from stream_linreg.features.vocabulary import Vocabulary
-from stream_linreg.jit.vector import LANES, Records
+from stream_linreg.jit.vector import Records
 from stream_linreg.series import layout as at
 from stream_linreg.series import records, seasons, table
 from stream_linreg.series.layout import NONE, Series
 from stream_linreg.series.lessons import Lessons
 from stream_linreg.series.terms import term_names
+from stream_linreg.solve.schedule import WINDOW
 from stream_linreg.state import Arrays, State, by_field, set_fields
 from stream_linreg.times.calendar import SECOND, zone_named
 from stream_linreg.times.stamps import Habits, Stamped, Stamper
@@ -23,25 +24,8 @@ from stream_linreg.times.stamps import Habits, Stamped, Stamper
 FIRST_LOOK = 4  # gaps at which the step is found. It is looked at again each time that their count doubles
 GAPS_KEPT = 256  # a power of two
 NEW_STEP = 1.9  # times the old step or its part, at which profiles start again; a lesser change may be chance
-_SMALL = ("head", "clock", "population", "blend", "lateness", "seasons")
-_FROM_SETTINGS = ("horizon", "is_timed", "is_keyed", "is_centred", "most")
-
-
-def _scratch(rows: int) -> at.Scratch:
-    event, numbers = np.zeros(1, at.EVENT), limits.MAX_KEY_SLOPES
-    return at.Scratch(
-        event=event,
-        event_floats=event.view(np.float64),
-        found=np.zeros(1, at.FOUND),
-        viewing=np.zeros(1, at.VIEW),
-        key=np.zeros(1, at.KEY),
-        slots=np.zeros(rows, at.SLOT),
-        copied_in=np.zeros(rows, np.int64),
-        terms=np.zeros(at.BASE_TERMS + limits.MAX_SEASONS * at.SEASON_TERMS),
-        numbers=np.full(numbers, np.nan),
-        inputs=np.zeros(LANES + numbers),
-        scaled=np.zeros(LANES + numbers),
-    )
+_SMALL = ("head", "clock", "population", "sample", "blend", "lateness", "seasons")
+_FROM_SETTINGS = ("horizon", "is_timed", "is_keyed", "is_centred", "most", "window")
 
 
 class Forecaster:
@@ -54,6 +38,7 @@ class Forecaster:
             head=np.zeros(1, at.HEAD),
             clock=np.zeros(1, at.CLOCK),
             population=np.zeros(1, at.POPULATION),
+            sample=np.zeros(1, at.SAMPLE),
             blend=np.zeros(1, at.BLEND),
             lateness=np.zeros(2, at.LATENESS),
             gaps=np.zeros(GAPS_KEPT),
@@ -70,10 +55,11 @@ class Forecaster:
             term_places=np.zeros(0, np.int32),
             number_places=np.zeros(0, np.int32),
             usual_sizes=np.zeros(limits.MAX_KEY_SLOPES),
-            scratch=_scratch(0),
+            scratch=table.new_scratch(0),
         )
         self.head, self.clock, settings = series.head[0], series.clock[0], self.settings
         self.head["horizon"], self.head["pending_free"] = round(settings.horizon * SECOND), NONE
+        series.sample["window"] = settings.window or WINDOW
         self.head["is_timed"], self.head["is_keyed"] = bool(settings.time), bool(settings.key)
         # With neither, the learner follows the level itself, and a running offset would only add noise.
         self.head["is_centred"] = bool(settings.key or settings.horizon)
@@ -106,8 +92,8 @@ class Forecaster:
         most = self.settings.max_keys if self.settings.key else 1
         self.arrays = table.reshaped(series, most, rows, len(series.number_places))
 
-    def make_room(self) -> None:
-        """Do what the kernel has stopped for."""
+    def make_room(self) -> bool:
+        """Do what the kernel has stopped for. True if that may have added columns."""
         need = self.arrays.scratch.found["need"][0]
         if need == at.STEP:
             self._look_for_step()
@@ -120,8 +106,9 @@ class Forecaster:
         else:
             self.lessons.make_room(needs_page=need == at.PAGE_ROOM)
             self.arrays = self.arrays._replace(queue=self.lessons.queue)
-        if need == at.STEP or not self.term_columns:
+        if may_add := bool(need == at.STEP or (need == at.KEY_ROOM and not self.term_columns)):
             self._add_terms()
+        return may_add
 
     def _look_for_step(self) -> None:
         clock, count, old = self.clock, int(self.clock["gaps"]), float(self.clock["step"])
@@ -163,7 +150,9 @@ class Forecaster:
             copies["pending"] = records.resized(series.pending, *[int(self.head["pending_used"])] * 2)
             series = table.with_capacity(series._replace(**copies), int(self.head["held"]))
         other.vocabulary, other.lessons, other._stamper = vocabulary, Lessons(), Stamper(self.settings)
-        other.arrays = series._replace(queue=other.lessons.queue, scratch=_scratch(len(series.profiles)))
+        other.arrays = series._replace(
+            queue=other.lessons.queue, scratch=table.new_scratch(len(series.profiles))
+        )
         other.head, other.clock = series.head[0], series.clock[0]
         return other
 

@@ -21,6 +21,24 @@ BY_KEY = {
 _INDEX_BYTES, _MOST_NAME_BYTES = 16, 1 << 30
 
 
+def new_scratch(rows: int) -> at.Scratch:
+    event, numbers = np.zeros(1, at.EVENT), limits.MAX_KEY_SLOPES
+    return at.Scratch(
+        event=event,
+        event_floats=event.view(np.float64),
+        found=np.zeros(1, at.FOUND),
+        viewing=np.zeros(1, at.VIEW),
+        key=np.zeros(1, at.KEY),
+        slots=np.zeros(rows, at.SLOT),
+        copied_in=np.zeros(rows, np.int64),
+        places=np.full(2 * limits.MAX_SEASONS, np.array((np.nan, 0, 0), at.PLACE)),
+        terms=np.zeros(at.BASE_TERMS + limits.MAX_SEASONS * at.SEASON_TERMS),
+        numbers=np.full(numbers, np.nan),
+        inputs=np.zeros(LANES + numbers),
+        scaled=np.zeros(LANES + numbers),
+    )
+
+
 def bytes_a_key(rows: int, groups: int) -> int:
     """With so many rows of profiles and groups of eight numbers. Its name and pending targets are extra."""
     of_model = (1 + groups) * at.WEIGHTS.itemsize + groups * at.NUMBERS.itemsize
@@ -84,8 +102,9 @@ def reshaped(series: Series, most_keys: int, rows: int | None, numbers: int) -> 
     if len(series.keys) > head["most"]:
         series = with_capacity(series, int(head["most"]))
     if rows is not None:
-        scratch = series.scratch._replace(slots=np.zeros(rows, at.SLOT), copied_in=np.zeros(rows, np.int64))
-        series = series._replace(profiles=np.zeros((rows, len(series.keys)), at.SLOT), scratch=scratch)
+        series = series._replace(
+            profiles=np.zeros((rows, len(series.keys)), at.SLOT), scratch=new_scratch(rows)
+        )
     if groups > known:
         wider = resized(series.numbers, known, groups, 1)
         wider["mean"][: head["held"], known:] = np.nan

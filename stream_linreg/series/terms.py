@@ -62,8 +62,8 @@ def _of_stranger(series: Series, event: Record) -> tuple[int, bool]:
 def _of_latecomer(series: Series, slot: int, event: Record) -> tuple[int, bool]:
     """Its key's history has targets from inside its horizon. A slot's last visit may still be old enough."""
     basis, event.offset, event.scale = at.TOO_LATE, 0.0, 0.0
-    for season in series.seasons:
-        visited = series.profiles[history.row_of(season, history.bucket_of(series, season, event.time)), slot]
+    for number, season in enumerate(series.seasons):
+        visited = series.profiles[history.place_of(series, number, event.time, history.READING).row, slot]
         newest = history.bucket_of(series, season, event.time - series.head[0].horizon)
         if visited.count > 0 and np.int32(newest - visited.bucket) > 0:
             basis, event.offset = at.OWN_PAST, visited.last
@@ -93,7 +93,7 @@ def describe(series: Series, slot: int, dense: Floats) -> tuple[int, bool]:
     terms[0], terms[1] = key.means[at.LAST] - event.offset, key.means[at.QUICK] - event.offset
     terms[2], terms[3] = key.means[at.STEADY] - event.offset, key.means[at.SLOW] - event.offset
     for number, season in enumerate(series.seasons):
-        row = history.row_of(season, history.bucket_of(series, season, event.time))
+        row = history.place_of(series, number, event.time, history.READING).row
         visited, first = history.slot_now(series, slot, row), u64(at.BASE_TERMS + number * at.SEASON_TERMS)
         if likely(history.is_filled(key, visited)):
             residuals = history.slot_now(series, slot, season.row)

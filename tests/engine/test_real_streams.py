@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.accuracy import id_score, id_streams
+from benchmarks.accuracy import raw_score, raw_streams
 from tests.support.cli import cli, events
 from tests.support.streams import r2
 
@@ -78,14 +78,27 @@ def test_curves_beat_the_best_peer_by_more(streams):
     assert geometric_mean(ratios.values()) <= 0.70, ratios
 
 
-def test_streams_with_ids_beat_vowpal_wabbit(streams):
-    raw = streams.parent / "raw"
-    ratios = {
-        name: (1 - id_score(raw / f"{name}.csv.gz", one["flags"])) / (1 - max(one["peers"].values()))
-        for name, one in id_streams(raw).items()
+def raw_ratios(raw, kinds, without=None):
+    return {
+        name: (1 - raw_score(raw / f"{name}.csv.gz", one["flags"], without))
+        / (1 - max(one["peers"].values()))
+        for name, one in raw_streams(raw).items()
+        if one["kind"] in kinds
     }
+
+
+def test_streams_with_ids_beat_vowpal_wabbit(streams):
+    ratios = raw_ratios(streams.parent / "raw", ["ids"], without="--time")
     assert max(ratios.values()) <= 1.05, ratios
     assert geometric_mean(ratios.values()) <= 0.88, ratios
+
+
+def test_raw_streams_beat_hand_built_pipelines(streams):
+    ratios = raw_ratios(raw := streams.parent / "raw", ["series", "panel", "ids"])
+    assert max(ratios.values()) <= 1.05, ratios
+    assert geometric_mean(ratios.values()) <= 0.75, ratios
+    flags = raw_streams(raw)["gefcom_wind"]["flags"]
+    assert raw_score(raw / "gefcom_wind.csv.gz", [*flags, "--curves", "all"]) >= 0.55
 
 
 def test_junk_lines_leave_the_models_as_they_were():
