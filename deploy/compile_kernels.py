@@ -37,6 +37,9 @@ def main():
         command("run", "--http", "127.0.0.1:0", "--model", "lasso", input=dense)
         for _ in range(2):  # the second resumes
             command("run", "--state", state, "--id", "id", "--predictions", os.devnull, input=mixed)
+    sales = command("generate", "--scene", "forecast", "-n", "2000")
+    forecast = ("--target", "sales", "--time", "day", "--key", "store", "--horizon", "7d")
+    command("run", "--http", "127.0.0.1:0", *forecast, input=sales)
     read_a_kafka_batch()
 
 

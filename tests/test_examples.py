@@ -1,14 +1,17 @@
-"""Every docstring example, and every Python block of the docs."""
+"""Every docstring example, and every block of the docs that is marked python or bash."""
 
 import doctest
 import importlib
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-BLOCK = re.compile(r"^```(?:python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(?:python|pycon|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts)
     for path in sorted((ROOT / "stream_linreg").rglob("*.py"))
@@ -36,5 +39,8 @@ def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
             session = doctest.DocTestParser().get_doctest(block, names, page.name, str(page), 0)
             assert not doctest.DocTestRunner().run(session, clear_globs=False).failed
             names = session.globs
+        elif block.startswith("stream-linreg"):
+            path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+            subprocess.run(["bash", "-ec", block], env=os.environ | path, check=True, capture_output=True)
         else:
             exec(compile(block, str(page), "exec"), names)

@@ -14,6 +14,14 @@ seed_option = click.option(
 )
 
 
+scene_option = click.option(
+    "--scene",
+    type=click.Choice(["regression", "forecast"]),
+    default="regression",
+    help="forecast is 40 shops' daily sales.",
+)
+
+
 @click.command(context_settings={"show_default": True})
 @click.option(
     "-n", "--events", "count", type=click.IntRange(0), metavar="N", help="Events; no end if left out."
@@ -26,6 +34,7 @@ seed_option = click.option(
     help="Features x0, x1 and so on.",
 )
 @seed_option
+@scene_option
 @click.option(
     "--format", "form", type=click.Choice(["jsonl", "csv"]), default="jsonl", help="CSV has a header."
 )
@@ -43,6 +52,7 @@ def generate(
     count: int | None,
     features: int,
     seed: int,
+    scene: str,
     form: Literal["jsonl", "csv"],
     rate: float | None,
     noise: float,
@@ -51,10 +61,15 @@ def generate(
 ) -> None:
     """Write synthetic events to stdout: y = 5 + Σ slope·x + noise, with standard normal x."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from stream_linreg.synthetic.shops import ShopStream
     from stream_linreg.synthetic.stream import SyntheticStream, random_recipe
 
     recipe = random_recipe(features, seed, noise, drift_events if drift else None)
-    stream = SyntheticStream(recipe, seed, form, count, rate)
+    stream = (
+        ShopStream(seed, form, count, rate)
+        if scene == "forecast"
+        else SyntheticStream(recipe, seed, form, count, rate)
+    )
     out = sys.stdout.buffer
     try:
         out.write(stream.header.encode())

@@ -1,4 +1,4 @@
-"""The demo's stream: flat prices in a market whose tastes change."""
+"""The demo's streams: flat prices in a market whose tastes change, or the sales of shops."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from stream_linreg.formats import record_decoder
 from stream_linreg.ports import Batch, Places, Source, Status
 from stream_linreg.settings.input import InputSettings
 from stream_linreg.settings.model import ModelSettings
+from stream_linreg.synthetic.shops import ShopStream
 from stream_linreg.synthetic.stream import Feature, Recipe, SyntheticStream
 
 FLATS = Recipe(
@@ -29,7 +30,11 @@ class DemoSource(Source):
     replayable = False
 
     def __init__(self, model: ModelSettings, seed: int, count: int | None, rate: float) -> None:
-        self._stream = SyntheticStream(FLATS, seed, "jsonl", count, rate)
+        self._stream = (
+            ShopStream(seed, "jsonl", count, rate)
+            if model.is_series
+            else SyntheticStream(FLATS, seed, "jsonl", count, rate)
+        )
         self._decoder = record_decoder(model, InputSettings())
         self._count = count
         self._bytes = 0

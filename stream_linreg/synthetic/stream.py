@@ -5,7 +5,6 @@ Each x is one of a few thousand normal quantiles, whose text is prepared once: a
 
 import json
 import math
-import time
 from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist
@@ -19,11 +18,10 @@ from stream_linreg.formats.output.digits import MAX_FLOAT_BYTES, put_float
 from stream_linreg.formats.output.lines import lines_ending_at
 from stream_linreg.jit import Kernel
 from stream_linreg.jit.words import store_word, u64
+from stream_linreg.synthetic.paced import PacedLines
 
 LEVELS = 4096
 _BLOCK_VALUES = 1 << 14  # small enough that the allocator reuses a block's memory
-_PACE_SECONDS = 0.01  # the most of a paced stream that goes out at once
-_CATCH_UP_SECONDS = 0.25  # the most that is made up for after its reader stalls
 
 
 class Feature(NamedTuple):
@@ -92,18 +90,13 @@ def _put_events(
 _write_events = Kernel(_put_events, callee_folders=("formats/output",))
 
 
-class SyntheticStream:
-    """Gives `count` lines, or lines without end, at `rate` a second or as fast as they are taken."""
-
+class SyntheticStream(PacedLines):
     def __init__(
         self, recipe: Recipe, seed: int, form: Literal["jsonl", "csv"], count: int | None, rate: float | None
     ) -> None:
-        self.taken = 0
-        self._recipe, self._count, self._rate = recipe, count, rate
+        super().__init__(count, rate)
+        self._recipe = recipe
         self._random = np.random.default_rng([seed, 1])
-        self._due: float | None = None  # when the next line is
-        self._block = lines_ending_at(np.empty(0, np.uint8), np.empty(0, np.int64))
-
         shapes = [(feature.mean, feature.spread, feature.decimals) for feature in recipe.features]
         distinct = list(dict.fromkeys(shapes))
         self._values = np.array([_levels(*shape)[0] for shape in distinct]).ravel()
@@ -122,31 +115,6 @@ class SyntheticStream:
         self._literals = np.array([row + [0] * (width - len(row)) for row in rows], np.uint64)
         self._ending = _words(ending)[0]
         self._line_bytes = sum(map(len, before)) + 7 * len(shapes) + MAX_FLOAT_BYTES + len(ending)
-
-    @property
-    def finished(self) -> bool:
-        return self.taken == self._count
-
-    def take(self, timeout: float) -> Texts | None:
-        """The next lines, whose `data` holds others too; or None if none is due within `timeout`."""
-        if not len(self._block.ends):
-            self._block = self._make_block()
-        size = len(self._block.ends)
-        if self._count is not None:
-            size = min(size, self._count - self.taken)
-        if self._rate is not None:
-            now = time.monotonic()
-            self._due = max(self._due or now, now - _CATCH_UP_SECONDS)
-            wait = self._due - now
-            time.sleep(min(max(wait, 0), timeout))
-            if wait > timeout:
-                return None
-            size = min(size, math.ceil((_PACE_SECONDS - min(wait, 0)) * self._rate))
-            self._due += size / self._rate
-        data, starts, ends = self._block
-        self._block = Texts(data, starts[size:], ends[size:])
-        self.taken += size
-        return Texts(data, starts[:size], ends[:size])
 
     def _make_block(self) -> Texts:
         size = max(_BLOCK_VALUES // len(self._slopes), 1)

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.broker import free_ports
 from tests.support.cli import cli, events, finish, start, wait_until
+from tests.support.panels import panel
+from tests.support.saved_formats import lines as lines_of
 from tests.support.topics import consume, event, produce, saved_events
 
 PARTITIONS = 6
@@ -140,3 +142,24 @@ def test_output_waits_through_an_outage_unless_sigterm_comes(broker, new_topic, 
             process.kill()
     assert saved_events(tmp_path / topics[0]) == 11
     assert [json.loads(message.value())["at"] for message in consume(broker, topics[0])] == list(range(1, 12))
+
+
+def test_a_records_own_key_and_time_serve_a_forecast(broker, new_topic, tmp_path):
+    topic, labels, events = new_topic(), new_topic(), panel(100)
+    own = [{"key": event["k"], "timestamp": event["t"] * 1000} for event in events]
+    produce(
+        broker,
+        topic,
+        [at | {"value": json.dumps({"id": i, "x": events[i]["x"]})} for i, at in enumerate(own)],
+    )
+    told = (json.dumps({"id": i, "y": event["y"]}) for i, event in enumerate(events))
+    produce(
+        broker,
+        labels,
+        [{"value": v, "timestamp": at["timestamp"] + 1} for v, at in zip(told, own, strict=True)],
+    )
+    flags = ("--time", "@time", "--key", "@key", "--horizon", "2h", "--id", "id", "--label-topic", labels)
+    ours = cli(*run_on(broker, topic, tmp_path), *flags, "--until-end").report
+    piped = cli("run", "--time", "t", "--key", "k", "--horizon", "2h", input=lines_of(events)).report
+    assert (ours["learned"], ours["keys"]["held"], ours["time"]) == (300, 3, piped["time"])
+    assert ours["served"]["rmse"] == pytest.approx(piped["served"]["rmse"], rel=0.05)

@@ -185,3 +185,10 @@ def test_predict_one_gives_what_learning_the_event_would():
         found.append(model.predict_one(row))
         model.learn_one(row, target)
     assert found == expected.tolist()
+
+
+def test_among_many_keys_the_window_reaches_back_over_the_seasons():
+    events = panel(24 * 20, np.ones(60))
+    predictions, engine = forecasts(events, **HOURLY | {"window": 600, "refit_every": 200})
+    assert np.median(list(r2_by_key(events, predictions, since=START + 19 * DAY).values())) > 0.93
+    assert engine.refitted_at < len(events) / 5
