@@ -46,7 +46,8 @@ def write_time(forecaster: Forecaster, time: float) -> str | float | None:
         )
     except OverflowError:
         return None
-    is_day = forecaster.clock["step"] >= DAY and moment.time() == datetime.time()
+    step = forecaster.clock["step"] or forecaster.arrays.gaps[0]
+    is_day = step >= DAY and moment.time() == datetime.time()
     return moment.date().isoformat() if is_day else moment.isoformat().replace("+00:00", "Z")
 
 

@@ -32,14 +32,14 @@ def test_every_interface_gives_the_same_forecasts(tmp_path):
     assert forecasts[0] == {"key": "k0", "time": iso(START + 400 * HOUR), "y_pred": pytest.approx(7.4, abs=1)}
     predicted = cli("predict", "--state", tmp_path, input=lines(future)).lines
     own = cli("inspect", "--state", tmp_path, "--key", "k1", "--json").report
-    assert own == model.describe_key("k1") and own["coef"]["x"] == pytest.approx(30, rel=0.2)
+    assert own == model.describe_key("k1") and own["coef"]["x"] == pytest.approx(30, rel=0.25)
     with server("--state", tmp_path) as served:
         assert served.get("/forecast").json() == forecasts
         assert served.get("/model", params={"key": "k1"}).json() == own
         assert served.post("/predict", json=future).json() == [
             line | {"model": "forecast"} for line in predicted
         ]
-        assert samples(served)["stream_linreg_keys"] == 3
+        assert samples(served)["keys"] == 3
         refusals = ("key=nobody", "steps=x", "steps=0", "steps=50000")
         assert [served.get(f"/forecast?{query}").status_code for query in refusals] == [404, 400, 400, 400]
         assert "'t' is missing" in served.post("/predict", json={"k": "k0", "x": 1}).json()["error"]

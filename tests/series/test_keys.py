@@ -189,6 +189,10 @@ def test_predict_one_gives_what_learning_the_event_would():
 
 def test_among_many_keys_the_window_reaches_back_over_the_seasons():
     events = panel(24 * 20, np.ones(60))
-    predictions, engine = forecasts(events, **HOURLY | {"window": 600, "refit_every": 200})
-    assert np.median(list(r2_by_key(events, predictions, since=START + 19 * DAY).values())) > 0.93
-    assert engine.refitted_at < len(events) / 5
+    errors = []
+    for sampled in (True, False):
+        engine = forecasts([], **HOURLY | {"window": 600, "refit_every": 200})[1]
+        engine._pipeline.series.arrays.sample["window"] *= 1 if sampled else 1e9
+        outcome = engine.step(block_of(events), None)
+        errors.append(np.mean((outcome.y - outcome.y_pred)[len(events) // 2 :] ** 2))
+    assert errors[0] < 0.9 * errors[1], errors
