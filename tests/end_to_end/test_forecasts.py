@@ -39,7 +39,7 @@ def test_every_interface_gives_the_same_forecasts(tmp_path):
         assert served.post("/predict", json=future).json() == [
             line | {"model": "forecast"} for line in predicted
         ]
-        assert samples(served)["keys"] == 3
+        assert samples(served)[("keys",)] == 3
         refusals = ("key=nobody", "steps=x", "steps=0", "steps=50000")
         assert [served.get(f"/forecast?{query}").status_code for query in refusals] == [404, 400, 400, 400]
         assert "'t' is missing" in served.post("/predict", json={"k": "k0", "x": 1}).json()["error"]
