@@ -16,6 +16,8 @@ Flags = NDArray[np.bool_]
 # Readable bytes that follow the content of every text buffer, so that kernels may load whole words.
 PADDING = 64
 
+NO_FLOATS = np.empty(0)
+
 
 def written(value: str | float) -> str:
     """A cell's value as the name of a category."""
@@ -62,6 +64,7 @@ class Block:
     times: Ints | None = None  # record time, in milliseconds since 1970
     labels: Flags | None = None  # true for records of the label topic
     record_keys: Texts | None = None  # of Kafka's records, for --key @key
+    weights: Floats | None = None  # the library's `sample_weight`, which takes the place of --weight
 
     def __len__(self) -> int:
         return len(self.y)
@@ -80,6 +83,7 @@ class Rows(NamedTuple):
     columns: Indices
     values: Floats
     y: Floats  # through the loss's link
+    weights: Floats = NO_FLOATS  # all above 0; empty if each is 1
 
     @property
     def size(self) -> int:
@@ -91,9 +95,12 @@ class Rows(NamedTuple):
 
     def cut(self, first: int, end: int) -> "Rows":
         """A view of the rows `first:end`."""
-        return Rows(
-            self.dense[first:end], self.starts[first : end + 1], self.columns, self.values, self.y[first:end]
-        )
+        dense, starts, part = self.dense[first:end], self.starts[first : end + 1], slice(first, end)
+        return Rows(dense, starts, self.columns, self.values, self.y[part], self.weights[part])
+
+    @property
+    def all_weights(self) -> Floats:
+        return self.weights if len(self.weights) else np.ones(self.size)
 
 
 # A column's kind. A usual number has a place in the dense block. An occasional one is in the tail with the
@@ -150,6 +157,31 @@ class LinearModel(NamedTuple):
 UNTRAINED, TOO_LATE = 1, 2
 
 
+class Reasons(NamedTuple):
+    """With --explain. Event `i` has `shares[k]` from `names[parts[k]]`, for `k` in `starts[i]:ends[i]`."""
+
+    starts: Ints
+    ends: Ints
+    parts: Indices
+    shares: Floats
+    base: Floats  # this and the next two are by event
+    learned: Ints
+    model: Ints  # a place in `models`
+    names: Sequence[str]
+    models: Sequence[str]
+
+
+class Scored(NamedTuple):
+    """By event, the score of the label that it brought. `y` is NaN where it brought none."""
+
+    y: Floats
+    y_pred: Floats
+    z: Floats
+    alert: Flags
+    ids: Texts | None  # with --id
+    keys: Texts | None  # with --key
+
+
 @dataclass
 class Outcome:
     """What became of each event of a Block."""
@@ -161,3 +193,6 @@ class Outcome:
     high: Floats | None = None
     withheld: Bytes | None = None  # UNTRAINED or TOO_LATE where outputs say null, and `y_pred` is 0
     keys: Texts | None = None  # with --key
+    quantiles: dict[str, Floats] = field(default_factory=dict)  # by level; NaN like `low`
+    reasons: Reasons | None = None
+    scored: Scored | None = None

@@ -4,7 +4,7 @@
 column's mean and gains an indicator.
 
 Penalised fits minimise RSS/2n + λ·(R·‖θ‖₁ + (1 − R)/2·‖θ‖²) on standardised features.
-Coefficients are always in the data's own units, and inputs are never written to.
+`sample_weight` counts each row as that many. Coefficients are always in the data's own units, and inputs are never written to.
 """
 
 from collections.abc import Iterator
@@ -16,17 +16,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_linreg import limits
-from stream_linreg.arrays import Columns, Floats, Rows
+from stream_linreg.arrays import NO_FLOATS, Columns, Floats, Rows
 from stream_linreg.errors import InputError, SettingsError
 from stream_linreg.formats.python.sparse import as_csr
 from stream_linreg.linear import Evaluator
+from stream_linreg.loss import Loss
+from stream_linreg.features.weights import read_sample_weight
 from stream_linreg.rows import joined
 from stream_linreg.settings.fit import DEFAULT_ITERATIONS
 from stream_linreg.settings.model import ModelSettings, Positive
 from stream_linreg.solve.local import LocalModel
 from stream_linreg.solve.whole.fit import Plan, fit_rows
 
-__all__ = ["ExactFit", "batch_gd", "elastic_net", "lasso", "local_regression", "ols", "ridge"]
+__all__ = ["ExactFit", "batch_gd", "elastic_net", "lasso", "local_regression", "ols", "poisson", "ridge"]
 
 Auto = float | Literal["auto"]
 
@@ -45,12 +47,14 @@ class ExactFit:
     sigma: float | None
     report: dict[str, Any] = field(repr=False)
     _evaluate: Evaluator = field(repr=False)
+    _loss: Loss = field(repr=False)
 
     def predict(self, X: ArrayLike) -> Floats:
-        return np.concatenate([np.empty(0), *map(self._evaluate, _queries(X, "X", len(self.coef)))])
+        parts = map(self._evaluate, _queries(X, "X", len(self.coef)))
+        return self._loss.inverse_link(np.concatenate([np.empty(0), *parts]))
 
 
-def ols(X: ArrayLike, y: ArrayLike, *, intercept: bool = True) -> ExactFit:
+def ols(X: ArrayLike, y: ArrayLike, *, intercept: bool = True, sample_weight: ArrayLike | None = None) -> ExactFit:
     """Least squares by QR. If columns are dependent, the solution of least norm.
 
     >>> fit = ols([[0], [1], [2], [3]], [1, 3, 5, 8])
@@ -59,29 +63,29 @@ def ols(X: ArrayLike, y: ArrayLike, *, intercept: bool = True) -> ExactFit:
     >>> fit.predict([[10]]).round(6)
     array([23.8])
     """
-    return _fit(X, y, Plan(_settings(model="ols", intercept=intercept)))
+    return _fit(X, y, sample_weight, Plan(_settings(model="ols", intercept=intercept)))
 
 
 def ridge(
-    X: ArrayLike, y: ArrayLike, penalty: Auto = "auto", *, folds: int = 5, intercept: bool = True
+    X: ArrayLike, y: ArrayLike, penalty: Auto = "auto", *, folds: int = 5, intercept: bool = True, sample_weight: ArrayLike | None = None
 ) -> ExactFit:
     """Shrinks every coefficient. `penalty` is λ; "auto" cross-validates it over contiguous folds.
 
     >>> ridge([[0], [1], [2], [3]], [1, 3, 5, 7], penalty=1).coef.round(6)
     array([1.])
     """
-    return _fit(X, y, Plan(_settings(model="ridge", penalty=penalty, folds=folds, intercept=intercept)))
+    return _fit(X, y, sample_weight, Plan(_settings(model="ridge", penalty=penalty, folds=folds, intercept=intercept)))
 
 
 def lasso(
-    X: ArrayLike, y: ArrayLike, penalty: Auto = "auto", *, folds: int = 5, intercept: bool = True
+    X: ArrayLike, y: ArrayLike, penalty: Auto = "auto", *, folds: int = 5, intercept: bool = True, sample_weight: ArrayLike | None = None
 ) -> ExactFit:
     """Sets the coefficients of weak features to exactly 0.
 
     >>> lasso([[0, 1], [1, 0], [2, 0], [3, 1]], [1, 3, 5, 7.1], penalty=0.1).report["selected"]
     ['x0']
     """
-    return _fit(X, y, Plan(_settings(model="lasso", penalty=penalty, folds=folds, intercept=intercept)))
+    return _fit(X, y, sample_weight, Plan(_settings(model="lasso", penalty=penalty, folds=folds, intercept=intercept)))
 
 
 def elastic_net(
@@ -92,6 +96,7 @@ def elastic_net(
     l1_ratio: float = 0.5,
     folds: int = 5,
     intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
 ) -> ExactFit:
     """Selects like the lasso, but shares weight among correlated features. `l1_ratio` is R.
 
@@ -101,7 +106,25 @@ def elastic_net(
     chosen = _settings(
         model="elastic-net", penalty=penalty, l1_ratio=l1_ratio, folds=folds, intercept=intercept
     )
-    return _fit(X, y, Plan(chosen))
+    return _fit(X, y, sample_weight, Plan(chosen))
+
+
+def poisson(
+    X: ArrayLike,
+    y: ArrayLike,
+    penalty: Auto = "auto",
+    *,
+    folds: int = 5,
+    intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> ExactFit:
+    """Ridge for counts: the deviance takes the place of RSS, and the line is of the mean count's logarithm.
+
+    >>> poisson([[0], [1], [2], [3]], [1, 2, 4, 8], penalty=0).predict([[4]]).round(6)
+    array([16.])
+    """
+    chosen = _settings(loss="poisson", penalty=penalty, folds=folds, intercept=intercept)
+    return _fit(X, y, sample_weight, Plan(chosen))
 
 
 def batch_gd(
@@ -111,6 +134,7 @@ def batch_gd(
     *,
     iterations: int = DEFAULT_ITERATIONS,
     intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
 ) -> ExactFit:
     """Least squares by full-batch gradient descent. `report["loss"]` has the loss by iteration.
 
@@ -119,7 +143,7 @@ def batch_gd(
     """
     if iterations < 1:
         raise SettingsError(f"iterations must be at least 1, not {iterations}")
-    return _fit(X, y, Plan(_settings(alpha=alpha, intercept=intercept), iterations))
+    return _fit(X, y, sample_weight, Plan(_settings(alpha=alpha, intercept=intercept), iterations))
 
 
 def local_regression(X: ArrayLike, y: ArrayLike, queries: ArrayLike, bandwidth: Auto = "auto") -> Floats:
@@ -150,8 +174,10 @@ def _settings(**given: Any) -> ModelSettings:
     return ModelSettings(**{name: _checked(name, value, kinds[name]) for name, value in given.items()})
 
 
-def _fit(X: ArrayLike, y: ArrayLike, plan: Plan) -> ExactFit:
-    pieces, columns = _training(X, y)
+def _fit(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, plan: Plan) -> ExactFit:
+    (pieces, columns), loss = _training(X, y, sample_weight=sample_weight), Loss.of(plan.settings)
+    if (too_low := _numbers(y, "y", 1) <= loss.y_above).any():
+        raise InputError(f"y[{too_low.argmax()}] is negative, so it is no count")
     result = fit_rows(pieces, lambda: columns, plan)
     model, report = result.fit.model, result.report()
     stderr = (
@@ -166,6 +192,7 @@ def _fit(X: ArrayLike, y: ArrayLike, plan: Plan) -> ExactFit:
         report["sigma"],
         report,
         Evaluator(model, columns),
+        loss,
     )
 
 
@@ -196,13 +223,13 @@ def _matrix(given: ArrayLike, name: str) -> Any:
     return _numbers(given, name, 2) if (sparse := as_csr(given)) is None else sparse
 
 
-def _pieces(x: Any, name: str, y: Floats) -> Iterator[Rows]:
+def _pieces(x: Any, name: str, y: Floats, weights: Floats = NO_FLOATS) -> Iterator[Rows]:
     step = max(_PIECE_CELLS // max(x.shape[1], 1), 1)
     for first in range(0, len(y), step):
         part = x[first : first + step]
         part = part.copy() if isinstance(part, np.ndarray) else _numbers(part.toarray(), name, 2)
         no_tail = np.zeros(len(part) + 1, np.int64), np.empty(0, np.int32), np.empty(0)
-        yield Rows(_usable(part, name, first), *no_tail, y[first : first + step].copy())
+        yield Rows(_usable(part, name, first), *no_tail, *(each[first : first + step].copy() for each in (y, weights)))
 
 
 def _queries(given: ArrayLike, name: str, width: int) -> Iterator[Rows]:
@@ -212,7 +239,7 @@ def _queries(given: ArrayLike, name: str, width: int) -> Iterator[Rows]:
     return _pieces(x, name, np.full(x.shape[0], np.nan))
 
 
-def _training(X: ArrayLike, y: ArrayLike, most_dense: float = np.inf) -> tuple[Iterator[Rows], Columns]:
+def _training(X: ArrayLike, y: ArrayLike, most_dense: float = np.inf, sample_weight: ArrayLike | None = None) -> tuple[Iterator[Rows], Columns]:
     """`most_dense` bounds the cells of a sparse matrix, for a caller that holds all of its dense form."""
     x, target = _matrix(X, "X"), _usable(_numbers(y, "y", 1), "y")
     size, width = x.shape
@@ -225,4 +252,9 @@ def _training(X: ArrayLike, y: ArrayLike, most_dense: float = np.inf) -> tuple[I
     if np.isnan(target).any():
         raise InputError(f"y[{np.isnan(target).argmax()}] is NaN: leave out rows that have no target")
     every, names = np.ones(width, np.bool_), [f"x{j}" for j in range(width)]
-    return _pieces(x, "X", target), Columns(names, every, every, np.arange(width, dtype=np.int32))
+    weights = NO_FLOATS if sample_weight is None else read_sample_weight(sample_weight, size)
+    if len(weights):
+        if not weights.any():
+            raise InputError("every sample_weight is zero, which leaves nothing to fit")
+        target = np.where(weights > 0, target, np.nan)
+    return _pieces(x, "X", target, weights), Columns(names, every, every, np.arange(width, dtype=np.int32))

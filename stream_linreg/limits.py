@@ -33,6 +33,12 @@ MAX_NAME_CHARS = 1_000
 # Largest usable magnitude. Sums of squares of such values still fit a float.
 MAX_MAGNITUDE = 1e100
 
+# Largest weight of an event. Weighted sums of squares still fit a float, and a weight fits 32 bits.
+MAX_WEIGHT = 1e30
+
+# Levels in --quantiles. Each takes 16 bytes of every event that waits.
+MAX_QUANTILES = 99
+
 # Bytes of buffered rows: what the default window shrinks to fit, and what an explicit one may ask for.
 DEFAULT_WINDOW_BYTES = 96 << 20
 MAX_WINDOW_BYTES = 4 << 30

@@ -22,14 +22,14 @@ class Regressor(base.Regressor):  # type: ignore[misc]
         self.settings = settings  # river clones an estimator from the attribute of this name
         self.model = OnlineRegressor(**settings)
 
-    def learn_one(self, x: dict[Any, Any], y: float) -> None:
-        self.model.learn_one(x, y)
+    def learn_one(self, x: dict[Any, Any], y: float, w: float | None = None) -> None:
+        self.model.learn_one(x, y, w)
 
     def predict_one(self, x: dict[Any, Any]) -> float:
         return self.model.predict_one(x)
 
-    def learn_many(self, X: Any, y: Any) -> None:
-        self.model.learn_many(X, y)
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        self.model.learn_many(X, y, w)
 
     def predict_many(self, X: Any) -> Any:
         """A series of the frame's own library, with its index if it has one."""

@@ -40,7 +40,7 @@ def tail_owners(rows: Rows) -> Ints:
 
 def trimmed(rows: Rows) -> Rows:
     """The same rows with no spare cells, sharing memory."""
-    return Rows(rows.dense, rows.starts - rows.starts[0], *tail(rows), rows.y)
+    return Rows(rows.dense, rows.starts - rows.starts[0], *tail(rows), rows.y, rows.weights)
 
 
 def select(rows: Rows, keep: Flags) -> Rows:
@@ -48,9 +48,8 @@ def select(rows: Rows, keep: Flags) -> Rows:
     columns, values = tail(rows)
     lengths = np.diff(rows.starts)
     kept = np.repeat(keep, lengths)
-    return Rows(
-        rows.dense[keep], np.append(0, lengths[keep].cumsum()), columns[kept], values[kept], rows.y[keep]
-    )
+    starts, weights = np.append(0, lengths[keep].cumsum()), rows.weights[keep[: len(rows.weights)]]
+    return Rows(rows.dense[keep], starts, columns[kept], values[kept], rows.y[keep], weights)
 
 
 def widened(rows: Rows, columns: Columns) -> Rows:
@@ -71,9 +70,8 @@ def widened(rows: Rows, columns: Columns) -> Rows:
     starts = np.searchsorted(all_owners[order], np.arange(rows.size + 1))
     own_columns, own_values = tail(rows)
     all_columns = np.append(own_columns, added[which].astype(np.int32))
-    return Rows(
-        dense, starts, all_columns[order], np.append(own_values, copied[owners, which])[order], rows.y
-    )
+    all_values = np.append(own_values, copied[owners, which])
+    return Rows(dense, starts, all_columns[order], all_values[order], rows.y, rows.weights)
 
 
 def joined(pieces: Iterable[Rows], columns: Columns) -> Rows:
@@ -85,7 +83,10 @@ def joined(pieces: Iterable[Rows], columns: Columns) -> Rows:
         np.concatenate([piece.dense for piece in pieces]),
         np.concatenate([piece.y for piece in pieces]),
     )
-    return Rows(dense, starts, tail_columns, tail_values, y)
+    rows = Rows(dense, starts, tail_columns, tail_values, y)
+    if any(len(piece.weights) for piece in pieces):
+        return rows._replace(weights=np.concatenate([piece.all_weights for piece in pieces]))
+    return rows
 
 
 def with_room(rows: Rows, used: int, columns: Columns, size: int, cells: int) -> Rows:

@@ -10,9 +10,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stream_linreg.api.online import OnlineRegressor, check_serve
 from stream_linreg.arrays import Floats
+from stream_linreg.errors import InputError
+from stream_linreg.features.weights import read_sample_weight
 from stream_linreg.formats.python.values import numbered_names
 from stream_linreg.settings.model import ModelSettings, Serve
 from stream_linreg.solve.schedule import Shape, plan
+
+SMALL_SET = 100  # rows
 
 _NUMBERS: dict[str, Any] = {
     "dtype": (np.float64, np.float32, np.int64, np.uint64),
@@ -78,13 +82,16 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.max_levels = max_levels
         self.exact_levels = exact_levels
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Start afresh. Unless `window` is set, it is made long enough for all the rows."""
-        return self._learn(X, y, afresh=True, whole=True)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Start afresh. Unless `window` is set, it is made long enough for all the rows.
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        Folds of a few rows would choose λ by the luck of their order, so a small set is judged without folds.
+        """
+        return self._learn(X, y, sample_weight, afresh=True, whole=True)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Parameters that `set_params` has changed since the last call apply from here on."""
-        return self._learn(X, y, afresh=not hasattr(self, "model_"), whole=False)
+        return self._learn(X, y, sample_weight, afresh=not hasattr(self, "model_"), whole=False)
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "model_")
@@ -102,6 +109,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -111,14 +119,20 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         return self.model_.describe(self.serve)
 
-    def _learn(self, X: Any, y: Any, afresh: bool, whole: bool) -> Self:
+    def _learn(self, X: Any, y: Any, sample_weight: Any, afresh: bool, whole: bool) -> Self:
         before = dict(vars(self))
         try:
             params = self.get_params()
             check_serve(params.pop("serve"))
             X, y = validate_data(self, X, y, reset=afresh, y_numeric=True, **_NUMBERS)
+            weights = None if sample_weight is None else read_sample_weight(sample_weight, len(y))
+            if afresh and weights is not None and not weights.any():
+                raise InputError("every sample_weight is zero, which leaves nothing to fit")
             if afresh:
                 settings = dict(params)
+                size = len(y) if weights is None else max(weights.sum(), np.count_nonzero(weights))
+                if whole and size < SMALL_SET and self.folds == ModelSettings().folds:
+                    settings["folds"] = 1
                 rows, width = X.shape
                 if (
                     whole
@@ -130,7 +144,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             elif changes := {name: new for name, new in params.items() if new != self._fitted_with[name]}:
                 self.model_ = self.model_.replace(**changes)
             self._fitted_with: dict[str, Any] = params
-            self.model_.learn_many(X, y)
+            self.model_.learn_many(X, y, weights)
         except BaseException:
             self.__dict__ = before
             raise

@@ -9,12 +9,16 @@ from functools import partial
 from typing import Any, Self, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
+from stream_linreg.api.outcomes import UnusableRowError, each, joined, scores, usable, weighed
+from stream_linreg.features.weights import read_sample_weight
+from stream_linreg.formats.output.objects import describe_predictions
 from stream_linreg.api.process import guarded, one_blas_thread
 from stream_linreg.api.saving import Folder, Lineage
 from stream_linreg.api.settings import changed, given
 from stream_linreg.api.undo import Undo
-from stream_linreg.arrays import TOO_LATE, Block, Floats, Outcome
+from stream_linreg.arrays import Block, Floats, Outcome
 from stream_linreg.checkpoint.folder import StateFolder
 from stream_linreg.engine import Engine, Single
 from stream_linreg.errors import InputError, SettingsError
@@ -82,16 +86,16 @@ class OnlineRegressor:
                         return single.prediction[0]
                 except _NOT_PLAIN:
                     pass
-            return float(_usable(self._engine.predict(self._events.one(event, None)))[0])
+            return float(usable(self._engine.predict(self._events.one(event, None))).y_pred[0])
         finally:
             self._lock.release()
 
-    def learn_one(self, x: Event, y: float | None) -> None:
+    def learn_one(self, x: Event, y: float | None, sample_weight: float | None = None) -> None:
         """Score the model on an event, then learn it. With `y` None or NaN it is only counted."""
         try:
             self._lock.acquire()
             event = x if type(x) is dict else self._as_dict(x)
-            packs = not self._may_diverge and (event is x or self._array_width == len(event))
+            packs = sample_weight is None and not self._may_diverge and (event is x or self._array_width == len(event))
             if packs and (tuple(event) == self._keys or self._lay_out(event)):
                 single, result = self._single, 0
                 try:
@@ -104,13 +108,15 @@ class OnlineRegressor:
                     return
                 if result == Single.ATTEND:
                     return self._engine.attend()
-            self._learn([self._events.one(event, y)], "sgd")
+            block = self._events.one(event, y)
+            block.weights = None if sample_weight is None else read_sample_weight(sample_weight, 1)
+            self._learn([block], "sgd")
             if event is not x and not hasattr(x, "items"):
                 self._array_width = len(event)
         finally:
             self._lock.release()
 
-    def learn_many(self, X: Any, y: Any, *, serve: Serve = "sgd") -> Floats:
+    def learn_many(self, X: Any, y: Any, sample_weight: Any = None, *, serve: Serve = "sgd") -> Floats:
         """Learn rows in order, and give the prediction that each had before it was learned.
 
         `X` is a 2-D array, a SciPy sparse matrix, a pandas, polars or Arrow frame, or a list of dicts. `y`
@@ -122,27 +128,80 @@ class OnlineRegressor:
         >>> bool(np.abs(before - y)[-100:].max() < 0.1)
         True
         """
+        return joined(outcome.y_pred for outcome in self._learn_table(X, y, sample_weight, serve, False))
+
+    def learn_scored(
+        self, X: Any, y: Any, sample_weight: Any = None, *, serve: Serve = "sgd"
+    ) -> dict[str, NDArray[Any]]:
+        """As `learn_many`, but gives arrays of `y`, `y_pred`, `residual`, `z` and `alert`, as --scored does.
+
+        >>> X = np.random.default_rng(0).normal(size=(3000, 2))
+        >>> y = X[:, 0] + X[:, 1] / 10 + 5 * (np.arange(3000) >= 2500)
+        >>> alerts = OnlineRegressor(alert=5).learn_scored(X[:, :1], y)["alert"]
+        >>> int(alerts[:2500].sum()), int(alerts[2500:].sum())
+        (0, 500)
+        """
+        return scores(self._learn_table(X, y, sample_weight, serve, True))
+
+    def predict_many(self, X: Any, *, serve: Serve = "sgd") -> Floats:
+        """A prediction for each row: SGD's, that of a "refit" of the window, or the "best" of the two."""
+        return joined(outcome.y_pred for outcome in self._predict_table(X, serve))
+
+    def predict_quantiles(self, X: Any, *, serve: Serve = "sgd") -> dict[float, Floats]:
+        """By each level in `quantiles`, its value for each row. NaN until some errors have been seen.
+
+        >>> X = np.random.default_rng(0).normal(size=(20_000, 2))
+        >>> model = OnlineRegressor(quantiles=[0.1, 0.9])
+        >>> _ = model.learn_many(X[:, :1], X[:, 0] + X[:, 1])
+        >>> {level: round(float(values[0])) for level, values in model.predict_quantiles([[2.0]]).items()}
+        {0.1: 1, 0.9: 3}
+        """
+        if not (names := self.settings.quantiles):
+            raise SettingsError("quantiles are learned as events come: make the model with quantiles=[0.1, 0.9]")
+        outcomes = self._predict_table(X, serve)
+        return {float(name): joined(outcome.quantiles[name] for outcome in outcomes) for name in names}
+
+    def predict_interval(self, X: Any, *, serve: Serve = "sgd") -> tuple[Floats, Floats]:
+        """With `interval`: the low and the high end for each row."""
+        if not self.settings.interval:
+            raise SettingsError("an interval is learned as events come: make the model with interval=0.9")
+        outcomes = self._predict_table(X, serve)
+        return joined(outcome.low for outcome in outcomes), joined(outcome.high for outcome in outcomes)
+
+    def explain(self, X: Any, *, serve: Serve = "sgd") -> list[dict[str, Any]]:
+        """For each row, all that --explain writes: `y_pred`, any quantiles, `base`, `parts` and the model.
+
+        >>> model = OnlineRegressor()
+        >>> _ = model.learn_many([{"area": 50 + i % 101} for i in range(1010)], [3 * (50 + i % 101) for i in range(1010)])
+        >>> (line,) = model.explain([{"area": 120}], serve="refit")
+        >>> round(line["base"]), round(line["parts"]["area"])
+        (300, 60)
+        """
+        return [line for outcome in self._predict_table(X, serve, True) for line in describe_predictions(outcome)]
+
+    def _learn_table(self, X: Any, y: Any, sample_weight: Any, serve: Serve, scored: bool) -> list[Outcome]:
         if y is None:
             raise InputError("y must have a target for each row; NaN marks a row that has none")
         with self._lock:
             table = self._read(X, y, serve)
             try:
                 blocks = table.blocks()
-                predictions = self._learn(list(blocks) if table.cells <= CHECKED_CELLS else blocks, serve)
+                if sample_weight is not None:
+                    blocks = weighed(blocks, read_sample_weight(sample_weight, table.size))
+                outcomes = self._learn(list(blocks) if table.cells <= CHECKED_CELLS else blocks, serve, scored)
             except UnusableRowError as error:
                 raise InputError(f"row {error.row}: {error}; nothing was learned") from None
-            if not table.named and len(predictions):
+            if not table.named and outcomes:
                 self._array_width = table.width
-            return predictions
+            return outcomes
 
-    def predict_many(self, X: Any, *, serve: Serve = "sgd") -> Floats:
-        """A prediction for each row: SGD's, that of a "refit" of the window, or the "best" of the two."""
+    def _predict_table(self, X: Any, serve: Serve, explain: bool = False) -> list[Outcome]:
         with self._lock:
             table = self._read(X, None, serve)
             is_own = serve == "sgd" or self.settings.is_series
             predict = self._engine.predict if is_own else self._refitted(serve).export(serve).predict
             try:
-                return _each(predict, table.blocks())
+                return each(lambda block: predict(block, explain), table.blocks())
             except UnusableRowError as error:
                 raise InputError(f"row {error.row}: {error}") from None
 
@@ -276,7 +335,7 @@ class OnlineRegressor:
             raise InputError("the model has learned arrays, and X has none of their names x0, x1, ...")
         return table
 
-    def _learn(self, blocks: Iterable[Block], serve: Serve) -> Floats:
+    def _learn(self, blocks: Iterable[Block], serve: Serve, scored: bool = False) -> list[Outcome]:
         """All of the blocks or none. Those that are not in a list are checked only as they are learned."""
         engine, undo, listed, self._keys = self._engine, self._undo, isinstance(blocks, list), None
         # A model's first events can show that its settings do not fit them.
@@ -284,13 +343,13 @@ class OnlineRegressor:
             undo = Undo(engine)
         is_small = isinstance(blocks, list) and len(blocks) == 1 and len(blocks[0].values) <= SMALL_CELLS
         if undo is None and not is_small:
-            _each(lambda block: Outcome(block.y, block.y, engine.check(block)), blocks)
+            each(lambda block: Outcome(block.y, block.y, engine.check(block)), blocks)
         try:
             # A refit runs beside learning only within a call, while BLAS is held to one thread.
             with nullcontext() if is_small else one_blas_thread():
                 try:
-                    predictions = _each(
-                        lambda block: engine.step(block, serve, beside=not is_small, whole=True), blocks
+                    outcomes = each(
+                        lambda block: engine.step(block, serve, beside=not is_small, whole=True, scored=scored), blocks
                     )
                 finally:
                     engine.rest()
@@ -298,8 +357,8 @@ class OnlineRegressor:
             if undo:
                 self._engine = undo.engine()
             raise
-        self._undo = undo if undo and self._may_diverge and listed and undo.extend(blocks) else None
-        return predictions
+        self._undo = undo if undo and self._may_diverge and listed and not scored and undo.extend(blocks) else None
+        return outcomes
 
     def _refitted(self, serve: Serve) -> Engine:
         check_serve(serve)
@@ -320,26 +379,3 @@ def check_serve(serve: str) -> None:
         raise SettingsError(f"serve must be one of {', '.join(get_args(Serve))}, not {serve!r}")
 
 
-class UnusableRowError(InputError):
-    """A block has an event that the command line would reject."""
-
-    row = 0
-
-
-def _usable(outcome: Outcome, first: int = 0) -> Floats:
-    if outcome.rejects:
-        error = UnusableRowError(outcome.rejects[min(outcome.rejects)])
-        error.row = first + min(outcome.rejects)
-        raise error
-    if outcome.withheld is not None and outcome.withheld.any():
-        outcome.y_pred[outcome.withheld == TOO_LATE] = np.nan
-    return outcome.y_pred
-
-
-def _each(action: Callable[[Block], Outcome], blocks: Iterable[Block]) -> Floats:
-    """All the predictions. An unusable row is numbered from the first block."""
-    parts, first = [], 0
-    for block in blocks:
-        parts.append(_usable(action(block), first))
-        first += len(block)
-    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])

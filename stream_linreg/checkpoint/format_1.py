@@ -19,6 +19,10 @@ from stream_linreg.features.tables import CROSS
 from stream_linreg.join.kernels import WAITING
 from stream_linreg.join.pages import PAGE_BITS, PAGE_FLOATS, SIZE_BITS
 from stream_linreg.learn.format_1 import learner_from_format_1
+from stream_linreg.jit.vector import LANES
+from stream_linreg.join.memos import SHORTEST_NOTE
+from stream_linreg.residuals import layout as residuals
+from stream_linreg.residuals.store import form_of
 from stream_linreg.rows import tail_owners
 from stream_linreg.settings.model import FORMER_SETTINGS, ModelSettings
 from stream_linreg.state import Arrays, State, by_field
@@ -49,10 +53,12 @@ def migrate(header: Any, read: Read) -> State:
     state.add("vocabulary", _vocabulary(old.part("vocabulary"), learned))
     state.add("roles", State(old.meta["roles"] | {"id": [settings.id, None]}))
     state.add("learner", State({}, learner_from_format_1(learner.arrays, settings, kinds)))
-    state.add("monitor", _monitor(learner.arrays, kinds, settings.interval or 0))
+    state.add("monitor", _monitor(learner.arrays, kinds))
+    if settings.interval:
+        state.add("residuals", _residuals(learner.arrays["bands"], settings))
     state.add("refits", _refits(old.part("refits"), parts, learner.arrays, kinds))
     if "waiting" in old.meta:
-        state.add("waiting", _waiting(old.part("waiting"), parts, kinds, bool(settings.interval)))
+        state.add("waiting", _waiting(old.part("waiting"), parts, kinds, settings))
     if "river" in old.meta:
         state.add("river", old.part("river"))
     return state
@@ -102,21 +108,44 @@ def _fixed(learner: Arrays, lane: int, kinds: Bytes) -> LinearModel:
     return LinearModel(learner["head"]["fixed_base"][0, lane] - figures[2].sum(), *figures)
 
 
-def _monitor(learner: Arrays, kinds: Bytes, interval: float) -> State:
+def _monitor(learner: Arrays, kinds: Bytes) -> State:
     head, ring, tallies = learner["head"], learner["ring"], learner["tallies"]
     kept = "in_span excused spans last_y y_sum y_sum_error usual_error drift_score drifts"
     arrays = {f"head.{name}": head[name] for name in kept.split()} | {"head.since_drift": head["drift_calm"]}
-    arrays |= by_field("bands", np.append(learner["bands"], np.zeros(1, learner["bands"].dtype)))
+    arrays |= {"weights": np.ones(len(ring)), "served.scored": np.zeros(1)}
     arrays |= {"targets": ring[:, _TARGET], "served.recent": np.full(len(ring), np.nan)}
     arrays |= {f"served.{name}": np.zeros(len(tallies)) for name in _TALLIED}
     for lane, model in enumerate(_MODELS):
         arrays[f"{model}.recent"] = ring[:, lane]
+        arrays[f"{model}.scored"] = tallies["count"][:2, [lane]].sum(axis=0)
         arrays |= {f"{model}.{name}": tallies[name][:, lane] for name in _TALLIED}
         if lane in (_FROZEN_SGD, _FROZEN_REFIT):
             fixed = _fixed(learner, lane, kinds)
             arrays |= {f"{model}.{name}": getattr(fixed, name) for name in _FIGURES}
             arrays[f"{model}.base"] = np.array([fixed.centre + fixed.missing[kinds != USUAL].sum()])
-    return State({"interval": float(interval)}, arrays)
+    return State({}, arrays)
+
+
+def _residuals(bands: Any, settings: ModelSettings) -> State:
+    """Format 1's interval was one multiple of the mean error on each side, for every event."""
+    terms = np.zeros((len(bands), 2, LANES))
+    terms[:, :, residuals.CONSTANT] = bands["multiple"][:, None] * [-1, 1]
+    arrays = {f"errors.{name}": bands[name] for name in ("quick", "steady", "seen")}
+    arrays |= {"errors.usual": bands["steady"], "head.lessons": bands["seen"][:1]}
+    arrays |= {"multiples.terms": terms, "multiples.seen": np.column_stack([bands["seen"]] * 2)}
+    arrays |= {f"interval.{name}": np.append(bands[name], 0) for name in ("offered", "covered")}
+    return State({"levels": settings.quantile_levels, "interval": settings.interval, "alerts": []}, arrays)
+
+
+def _notes(memos: Floats, settings: ModelSettings) -> Floats:
+    """What is noted today of the intervals that waiting events were given."""
+    centres, widths, notes = memos[:, 8:10], memos[:, 14:], np.full((len(memos), residuals.note_length(2)), np.nan)
+    notes[:, :SHORTEST_NOTE] = notes.shape[1], 1.0, form_of(settings.quantile_levels), 0.0
+    notes[:, [residuals.OFFERED_AT, residuals.FLOOR, residuals.SERVED_BY, residuals.UNIT]] = np.inf, -np.inf, _SGD, 1.0
+    notes[:, residuals.CENTRE : residuals.CENTRE + 2] = centres
+    ends = np.stack([centres - widths, centres + widths], axis=2).reshape(-1, 4)
+    notes[:, residuals.QUANTILES : residuals.QUANTILES + 4] = ends
+    return notes
 
 
 def _refits(old: State, parts: dict[str, Arrays], learner: Arrays, kinds: Bytes) -> State:
@@ -143,10 +172,10 @@ def _refits(old: State, parts: dict[str, Arrays], learner: Arrays, kinds: Bytes)
     return state
 
 
-def _waiting(old: State, parts: dict[str, Arrays], kinds: Bytes, has_widths: bool) -> State:
+def _waiting(old: State, parts: dict[str, Arrays], kinds: Bytes, settings: ModelSettings) -> State:
     arrays, slots = {"asked": old.arrays["asked"]}, [np.zeros(1, np.int64)]
     for name in old.meta["parts"]:
-        floats, starts = _records(parts.pop(name), kinds, has_widths)
+        floats, starts = _records(parts.pop(name), kinds, settings)
         first = 0
         while first < len(starts) - 1:
             end, page = np.searchsorted(starts, starts[first] + PAGE_FLOATS, "right") - 1, len(arrays) - 1
@@ -159,13 +188,12 @@ def _waiting(old: State, parts: dict[str, Arrays], kinds: Bytes, has_widths: boo
     return State({}, arrays | {"entries.frozen": np.zeros(len(entries), np.bool_)})
 
 
-def _records(part: Arrays, kinds: Bytes, has_widths: bool) -> tuple[Floats, Any]:
+def _records(part: Arrays, kinds: Bytes, settings: ModelSettings) -> tuple[Floats, Any]:
     """Waiting rows as the records of `join.pages`, end to end, and where each starts."""
     rows, memos = _rows(part, kinds), part["memos"].reshape(-1, 16)
     # The last two lanes held the intervals' half-widths. Now they hold what was served, which is unknown.
-    memos = np.column_stack(
-        [memos[:, :14], np.full((rows.size, 2), np.nan), memos[:, 14 : 14 + 2 * has_widths]]
-    )
+    notes = [_notes(memos, settings)] if settings.interval else []
+    memos = np.column_stack([memos[:, :14], np.full((rows.size, 2), np.nan), *notes])
     fixed = 1 + memos.shape[1] + rows.width
     starts = fixed * np.arange(rows.size + 1) + 2 * rows.starts
     headers = np.diff(starts) | memos.shape[1] << SIZE_BITS | rows.width << 2 * SIZE_BITS

@@ -15,7 +15,7 @@ from stream_linreg.settings.tree import resolve
 @with_settings(
     pick(RunSettings, "state", "from_checkpoint", "serve", "log_json"),
     LocalSettings,
-    pick(ModelSettings, "id", "rename", "missing", "interval", "time_format"),
+    pick(ModelSettings, "id", "rename", "missing", "interval", "quantiles", "explain", "time_format"),
     pick(InputSettings, "format", "columns", "encoding", "delimiter", "decimal"),
 )
 @input_files

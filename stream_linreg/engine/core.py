@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from stream_linreg.arrays import Block, Columns, Floats, LinearModel, Outcome, Rows
+from stream_linreg.arrays import NO_FLOATS, Block, Columns, Floats, LinearModel, Outcome, Rows
 from stream_linreg.engine import parts as k
 from stream_linreg.engine import report, summary
 from stream_linreg.engine.forecasting import SeriesPredictor
-from stream_linreg.engine.pipeline import NO_FLOATS, Guard, Pipeline
+from stream_linreg.engine.pipeline import Guard, Pipeline
 from stream_linreg.engine.predictor import Predictor, describe
 from stream_linreg.engine.resuming import check_settings
 from stream_linreg.engine.single import Single
@@ -47,25 +47,26 @@ class Engine:
         outside: Floats = NO_FLOATS,
         beside: bool = True,
         whole: bool = False,
+        scored: bool = False,
+        explain: bool = False,
     ) -> Outcome:
         """Predict each event, score it, then learn it.
 
         With `serve` None, an event that will never be scored gets the best model, and any other gets SGD.
         `outside` holds predictions that go out, and are scored, in place of this engine's. Refits are solved
         `beside` learning on another thread, or else on this one when they are due. With `whole`, one rejected
-        event leaves all the block untaken.
+        event leaves all the block untaken. `scored` and `explain` ask for those parts of the outcome.
         """
-        return self._pipeline.run(
-            block, _SERVED_BY[serve] | k.COUNT | k.LEARN * learn | k.STRICT * whole, outside, beside
-        )
+        mode = _SERVED_BY[serve] | k.COUNT | k.LEARN * learn | k.STRICT * whole
+        return self._pipeline.run(block, mode | k.KEEP_SCORES * scored | k.EXPLAIN * explain, outside, beside)
 
-    def predict(self, block: Block) -> Outcome:
+    def predict(self, block: Block, explain: bool = False) -> Outcome:
         """SGD's predictions, leaving no trace."""
-        return self._pipeline.run(block, at.SGD, NO_FLOATS, beside=False)
+        return self._pipeline.run(block, at.SGD | k.EXPLAIN * explain, NO_FLOATS, beside=False)
 
     def check(self, block: Block) -> dict[int, str]:
         """The reason for each event that `step` would reject."""
-        return self._pipeline.encoder.screen(self._pipeline.screen(block)[0])[1]
+        return self._pipeline.encoder.screen(self._pipeline.screen(block, weighed=True)[0])[1]
 
     def single(self, names: tuple[str, ...]) -> Single | None:
         """None for a forecast, or if a `step` has yet to show a name that the settings speak of."""
@@ -103,7 +104,8 @@ class Engine:
 
     @property
     def counts(self) -> dict[str, int]:
-        return report.counts(self._pipeline) | {"drifts": int(self._pipeline.monitor.head["drifts"])}
+        drifts, alerts = self._pipeline.monitor.head["drifts"], self._pipeline.residuals.head["alerts"]
+        return report.counts(self._pipeline) | {"drifts": int(drifts), "alerts": int(alerts)}
 
     @property
     def labels(self) -> dict[str, int]:
@@ -169,7 +171,7 @@ class Engine:
         pipeline, (name, model, lane, about) = self._pipeline, self._chosen(serve)
         if pipeline.series:
             return self.forecaster(copied=True)
-        return Predictor(name, model, pipeline.vocabulary, pipeline.monitor.half_width(lane), about)
+        return Predictor(name, model, pipeline.vocabulary, about, pipeline.residuals, lane)
 
     def forecaster(self, copied: bool = False) -> SeriesPredictor:
         """Unless it is `copied`, it shares the keys' state, and serves only until the next `step`."""
@@ -177,8 +179,7 @@ class Engine:
         if not pipeline.series:
             raise SettingsError("the model has no --time or --key, so it keeps no history to forecast from")
         shared = pipeline.mix(), refit.model if (refit := report.served_refit(pipeline, "refit")) else None
-        half_width = pipeline.monitor.half_width(at.SGD)
-        return SeriesPredictor(name, model, pipeline.series, shared, half_width, about, copied)
+        return SeriesPredictor(name, model, pipeline.series, shared, pipeline.residuals, about, copied)
 
     def describe(self, serve: Serve) -> dict[str, Any]:
         """As `export(serve).describe()`, without the cost of a copy."""
@@ -230,6 +231,8 @@ class Engine:
         state.add("learner", State({}, pipeline.learner.state()))
         for name, stage in self._stages().items():
             state.add(name, stage.state())
+        if pipeline.residuals.head["lessons"]:
+            state.add("residuals", pipeline.residuals.state())
         if pipeline.series:
             state.add("series", pipeline.series.state(copied=not brief))
         return state
@@ -250,6 +253,8 @@ class Engine:
                 stage.restore(state.part(name))
         if pipeline.series:
             pipeline.series.restore(state.part("series"))
+        if "residuals" in state.meta:
+            pipeline.residuals.restore(state.part("residuals"))
         pipeline.learner.restore(state.part("learner").arrays)
         pipeline.learner.follow_settings(saved)
         pipeline.refits.restore(state.part("refits"), engine.columns)

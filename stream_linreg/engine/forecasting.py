@@ -13,6 +13,10 @@ from stream_linreg.errors import SettingsError
 from stream_linreg.features.listing import Listing
 from stream_linreg.features.tables import Tables
 from stream_linreg.jit import Kernel
+from stream_linreg.formats.output.objects import describe_predictions
+from stream_linreg.jit.hooks import NO_HOOK, Hook, call_hook
+from stream_linreg.monitor.layout import REFIT, SGD
+from stream_linreg.residuals.store import Residuals
 from stream_linreg.jit.vector import lane
 from stream_linreg.series import events, future, history, reporting
 from stream_linreg.series import layout as at
@@ -21,6 +25,7 @@ from stream_linreg.series.store import Forecaster
 from stream_linreg.times.stamps import NO_NAMES, Stamps
 
 _CHUNK_ROWS = 50_000
+_LANES = {at.SGD: SGD, at.REFIT: REFIT}  # from the blend's to those of fixed models
 
 
 def _forecast_rows(
@@ -29,12 +34,14 @@ def _forecast_rows(
     models: linear.Models,
     stamps: Stamps,
     rows: Rows,
-    options: tuple[float, int, bool],
+    options: tuple[int, bool, Hook],
+    units: Floats,
+    slots: Ints,
     out: Floats,
     withheld: Bytes,
 ) -> None:
     """With `feeds_back`, a key's rows come together, and each forecast is a target for those after it."""
-    (width, log_target, feeds_back), view, found = options, series.scratch.viewing[0], series.scratch.found[0]
+    (link, feeds_back, explain), view, found = options, series.scratch.viewing[0], series.scratch.found[0]
     view.is_open, fed, reached = 0, 0, -np.inf
     for i in range(rows.y.size):
         until = events.begin(series, stamps, i)
@@ -52,8 +59,11 @@ def _forecast_rows(
         reached = until
         events.fill_row(series, tables, rows.dense[i])
         shared = linear.evaluate(models, rows, i)
-        unit = events.forecast(series, rows.dense[i], lane(shared, at.SGD), lane(shared, at.REFIT))
-        events.write(series, width * unit if unit > 0 else np.nan, log_target, out, withheld, i)
+        unit = events.forecast(series, rows.dense[i], lane(shared, SGD), lane(shared, REFIT))
+        events.write(series, link, out, withheld, i)
+        units[i], slots[i] = unit, found.slot
+        if explain.address:
+            call_hook(explain, SGD, i, i)
         rows.y[i] = series.scratch.event[0].forecast
 
 
@@ -69,11 +79,11 @@ class SeriesPredictor(Predictor):
         model: LinearModel,
         forecaster: Forecaster,
         shared: tuple[LinearModel, LinearModel | None],
-        half_width: float,
+        residuals: Residuals,
         about: dict[str, Any],
         copied: bool,
     ) -> None:
-        super().__init__(name, model, forecaster.vocabulary, half_width, about)
+        super().__init__(name, model, forecaster.vocabulary, about, residuals)
         self.name, self._forecaster = (
             reporting.FORECAST,
             forecaster.for_reading(self.encoder.vocabulary, copied),
@@ -81,25 +91,37 @@ class SeriesPredictor(Predictor):
         self._shared = {at.SGD: shared[0], at.REFIT: shared[1] or shared[0]}
         self._models = linear.no_models(self.encoder.vocabulary.numeric, self.encoder.columns.dense)
         for which, each in self._shared.items():
-            linear.put(self._models, which, each)
+            linear.put(self._models, _LANES[which], each)
 
-    def predict(self, block: Block) -> Outcome:
+    def predict(self, block: Block, explain: bool | None = None) -> Outcome:
+        explains = self.encoder.settings.explain if explain is None else explain
         with self._encoding:
             stamps, rejects, _, _ = self._forecaster.stamp(block, self.encoder.names)
             rows, y, unusable = self.encoder.encode(block, grow=False)
             if rejects := rejects | unusable:
                 stamps.times[list(rejects) * bool(len(stamps.times))] = 0
-            out, withheld = self._forecast(stamps, rows, feeds_back=False)
+            hook = self._explaining(block, rows, self._forecaster.arrays) if explains else NO_HOOK
+            out, withheld = self._forecast(stamps, rows, False, hook)
+            reasons = self._explainer.reasons([self.name]) if explains else None
         out[:, list(rejects)], withheld[list(rejects)] = np.nan, 0
         keys = stamps.names if self.encoder.settings.key else None
-        return Outcome(out[0], y, rejects, *out[1:], withheld=withheld, keys=keys)  # type: ignore[misc]
+        return self._named(Outcome(out[0], y, rejects, withheld=withheld, keys=keys, reasons=reasons), out)
 
-    def _forecast(self, stamps: Stamps, rows: Rows, feeds_back: bool) -> tuple[Floats, Bytes]:
-        settings, size = self.encoder.settings, rows.size
-        out, withheld = np.empty((3 if settings.interval else 1, size)), np.zeros(size, np.uint8)
-        options = float(self._half_width), int(settings.log_target), feeds_back
-        arrays = self._forecaster.arrays, self.encoder.vocabulary.tables, self._models
-        _forecast(*arrays, stamps, rows._replace(y=np.empty(size)), options, out, withheld)
+    def _named(self, outcome: Outcome, out: Floats) -> Outcome:
+        return self._residuals.name(outcome, out[1:]) if self._residuals else outcome
+
+    def _forecast(self, stamps: Stamps, rows: Rows, feeds_back: bool, explain: Hook) -> tuple[Floats, Bytes]:
+        """A row of forecasts, then one for each level of the quantiles."""
+        size, loss, series = rows.size, self.encoder.loss, self._forecaster.arrays
+        out, withheld = np.empty((1, size)), np.zeros(size, np.uint8)
+        of_keys, rows = (np.empty(size), np.empty(size, np.int64)), rows._replace(y=np.empty(size))
+        arrays = series, self.encoder.vocabulary.tables, self._models
+        _forecast(*arrays, stamps, rows, (loss.kind, feeds_back, explain), *of_keys, out, withheld)
+        if self._residuals:
+            centres = np.where(withheld, np.nan, loss.link(out[0]))
+            if not series.watches.shape[1]:
+                of_keys[1][:] = NONE
+            out = np.vstack([out, self._residuals.offer(SGD, rows, centres, *of_keys, series.watches)])
         return out, withheld
 
     def _ahead(self, slots: Ints, times: Floats) -> tuple[Floats, Bytes]:
@@ -114,7 +136,7 @@ class SeriesPredictor(Predictor):
         with self._encoding:
             rows = self.encoder.encode(Block((), *no_cells, np.full(size, np.nan)), grow=False).rows
             return self._forecast(
-                Stamps(times.ravel(), np.empty(0, np.uint8), hashes, NO_NAMES), rows, feeds_back=True
+                Stamps(times.ravel(), np.empty(0, np.uint8), hashes, NO_NAMES), rows, True, NO_HOOK
             )
 
     @property
@@ -138,7 +160,7 @@ class SeriesPredictor(Predictor):
             part = slots[first : first + size]
             out, withheld = self._ahead(part, times := future.future_times(forecaster, part, steps))
             out[:, withheld != 0] = np.nan
-            figures = np.where(np.isfinite(out), out, None).T.tolist()  # type: ignore[call-overload]
+            figures = describe_predictions(self._named(Outcome(out[0], out[0], {}), out))
             names = [
                 reporting.name_of(forecaster.arrays, slot) if forecaster.settings.key else None
                 for slot in part
@@ -146,12 +168,9 @@ class SeriesPredictor(Predictor):
             lines = []
             for number, (time, values) in enumerate(zip(times.ravel().tolist(), figures, strict=True)):
                 line: dict[str, Any] = {"key": names[number // steps], "time": write_time(time)}
-                # An interval holds for the horizon that it was scored at.
-                named = zip(("y_pred", "low", "high"), values, strict=False)
-                lines.append(
-                    line
-                    | (dict(named) if number % steps < direct else {"y_pred": values[0], "recursive": True})
-                )
+                # Quantiles hold for the horizon that they were scored at.
+                is_direct = number % steps < direct
+                lines.append(line | (values if is_direct else {"y_pred": values["y_pred"], "recursive": True}))
             yield lines
 
     def describe_key(self, name: str) -> dict[str, Any]:

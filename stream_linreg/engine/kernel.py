@@ -42,6 +42,7 @@ from stream_linreg.learn import sgd
 from stream_linreg.loss import link
 from stream_linreg.monitor import layout as at
 from stream_linreg.monitor import scoring
+from stream_linreg.monitor.cases import HELD, LONE
 from stream_linreg.series.layout import EVENT_FLOATS
 
 
@@ -54,7 +55,7 @@ def _take(
     Either of the held parts may be None, and numba then drops each `if` that tests for it alone.
     """
     counts, progress, window = parts.counts[0], parts.progress[0], parts.window
-    cells, levels, has_widths = work.cells, parts.levels, parts.scores.interval > 0
+    cells, levels, note = work.cells, parts.levels, parts.note
     joins, extra = held_join is not None and mode & COUNT != 0, 0 if held_timed is None else EVENT_FLOATS
     if held_join is not None:
         labels = held_join[0]
@@ -74,13 +75,14 @@ def _take(
             if mode & LEARN and timed.has_lesson(series):
                 if is_full:
                     return i, STOP
-                timed.learn(parts, series, row)
+                timed.learn(parts, series, work, row)
                 continue
         if i == end and due == join.EMPTY:
             return i, -1
         if is_full:
             return i, STOP
         role, place, known, y, learns = join.LABEL, 0, due, np.nan, mode & LEARN != 0
+        weight = np.nan
         if due == join.EMPTY:
             if work.faults[u64(i)]:
                 if mode & COUNT:
@@ -88,26 +90,32 @@ def _take(
                 i += 1
                 continue
             role, y = join.PLAIN, work.y[u64(i)] if mode & COUNT else np.nan
+            weight = work.weights[u64(i)] if len(work.weights) else np.nan
             if held_join is not None and joins:
                 role, place, known = join.classify(labels, cells, i, y == y)
-        own_y, given, predictions, widths = y, splat(np.nan), splat(np.nan), (np.nan, np.nan)
+        own_y, given, predictions = y, splat(np.nan), splat(np.nan)
+        memos.start_note(note, work.note_length)
+        memos.set_weight(note, weight)
 
         # 2. Its row: encoded now, or read back from where it waited.
-        grows = role < join.LABEL and learns and (y == y or role >= join.WAITS)
+        grows = role < join.LABEL and learns and weight != 0 and (y == y or role >= join.WAITS)
         if role < join.LABEL:
             if not find_row(parts.tables, levels, cells, i, grows, parts.scratch, window, row):
                 return i, NEW_COLUMN
             if held_join is not None and role == join.WAITS:  # noqa: SIM102 (numba drops the outer branch whole)
-                if not join.has_room(labels.room, window, row, extra + memos.size(levels, has_widths)):
+                if not join.has_room(labels.room, window, row, extra + memos.size(levels, note)):
                     return i, PAGE_FULL
             if mode & PEEK:
                 return i, PEEKED
         if held_join is not None and role in (join.LABEL, join.MEETS_LABEL):
             entry = labels.room.entries[known]
             learns, y = learns and not entry.frozen, y if y == y else entry.y
-            if role == join.LABEL:
+            if role == join.MEETS_LABEL:
+                memos.set_weight(note, join.early_weight(entry))
+            else:
                 start, size = read_row(address(labels.room.pages, entry.slot), window, row)
-                given, predictions, widths = memos.read(start + 8 * extra, size - extra, levels)
+                given, predictions = memos.read(start + 8 * extra, size - extra, note, levels)
+                memos.set_weight(note, weight)  # a label's own takes the place of its event's
                 bend(parts.tables, window.dense[row])  # at any knots that are newer than the row
                 if held_timed is not None:
                     timed.recall(series, start)
@@ -118,7 +126,7 @@ def _take(
                 and not timed.has_room(parts, series, stamps, i, row, role)
             ):
                 return i, NO_ROOM
-        if grows:
+        if grows and note[memos.WEIGHT] > 0:
             count_row(parts.tables, levels, cells, i, parts.scratch, window, row)
 
         # 3. Predict it, then leave it waiting, or learn and score it.
@@ -130,27 +138,37 @@ def _take(
             if role < join.LABEL:
                 add_rest(parts.tables, rest, window, row)
                 if held_timed is not None:
-                    predictions, widths = timed.predict(parts, series, work, i, row, mix)
+                    predictions = timed.predict(parts, series, work, i, row, mix)
                 else:
                     serve = mode & SERVE
                     serve = serve if serve != AUTO else at.SGD if y == y or role == join.WAITS else BEST
-                    predictions, widths = steps.predict(parts, work, i, row, mix, serve)
+                    predictions = steps.predict(parts, work, i, row, mix, serve)
                 given = experts
             if held_join is not None and role == join.WAITS:
-                start, y = join.hold(labels.room, window, row, extra + memos.size(levels, has_widths)), np.nan
-                memos.write(start + 8 * extra, given, predictions, widths, has_widths, levels)
+                start, y = join.hold(labels.room, window, row, extra + memos.size(levels, note)), np.nan
+                memos.write(start + 8 * extra, given, predictions, note, levels)
                 if held_timed is not None:
                     timed.remember(series, start)
             if y == y:
-                goal, counts.passed_over = link(y, parts.log_target), counts.passed_over + (not learns)
+                goal, counts_at_all, slot = link(y, parts.link), note[memos.WEIGHT] > 0, 0
+                if held_timed is not None:
+                    slot = series.scratch.found[0].slot
+                # A label that was held back comes with the event that let it go.
+                verdict = steps.judge(parts, work, i - (due != join.EMPTY), row, y, predictions, slot, learns)
+                teaches_size = learns and counts_at_all and verdict & (HELD | LONE) != HELD
+                learns = teaches_size and not verdict & HELD
+                counts.passed_over += not learns
                 if learns:
                     scoring.add_to_mean(parts.scores.head[0], y)
                 if held_timed is not None:
-                    timed.score(parts, series, y, goal, predictions, widths)
-                    timed.keep(parts, series, row, given, widths, learns)
-                else:
+                    if counts_at_all:
+                        timed.score(parts, series, y, goal, predictions)
+                        timed.keep(parts, series, row, given, teaches_size, verdict & HELD != 0)
+                elif counts_at_all:
+                    if teaches_size:
+                        steps.learn_error(parts, work, row, 0)
                     wild_size = steps.learn(parts, row, goal, experts, mix, given) if learns else np.inf
-                    steps.score(parts, y, goal, predictions, widths, wild_size, learns)
+                    steps.score(parts, y, goal, predictions, wild_size, verdict)
 
         # 4. Count it.
         if due != join.EMPTY:
@@ -162,7 +180,7 @@ def _take(
                     counts.unlabelled += 1
                     count_unlabelled(parts.tables, cells, i)
             if held_join is not None and joins:
-                join.settle(labels, cells, i, role, place, own_y, mode & LEARN == 0)
+                join.settle(labels, cells, i, role, place, own_y, weight, mode & LEARN == 0)
                 progress.due = join.take_due(labels.room)
             i += 1
 

@@ -75,7 +75,7 @@ def merge_members(members: Mapping[str, Member], settings: ModelSettings) -> Mer
         },
     }
     learned = sum(members[name].summary.report["learned"] for name in counted)
-    predictor = Predictor(NAME, fit.model, vocabulary, np.nan, {"learned": learned}) if fit.rows else None
+    predictor = Predictor(NAME, fit.model, vocabulary, {"learned": learned}) if fit.rows else None
     return Merged(report, predictor)
 
 
@@ -100,9 +100,9 @@ def _pooled(members: Collection[Member], model: str) -> dict[str, Any]:
     present = [member.summary.tallies[model] for member in members if member.age is None]
     recent = np.concatenate([np.zeros((0, 5)), *(tallies.recent for tallies in present)])
     frozen = np.concatenate([np.zeros((0, 4)), *(tallies.frozen for tallies in present)])
-    return figures(
-        recent, np.concatenate([member.summary.tallies[model].lifetime for member in members]), frozen
-    )
+    lifetime = np.concatenate([member.summary.tallies[model].lifetime for member in members])
+    own = [member.summary.report["models"] | {"served": member.summary.report["served"]} for member in members]
+    return figures(recent, lifetime, frozen) | {"scored": sum(models[model]["scored"] for models in own)}
 
 
 def _warnings(summaries: Sequence[WorkerSummary], columns_lost: bool) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_linreg.arrays import Bytes, Floats, Ints, Rows
 from stream_linreg.features.tables import Cells, Scratch, Tables
+from stream_linreg.jit.hooks import Hook
 from stream_linreg.jit.vector import Records
 from stream_linreg.learn.model import Model
 from stream_linreg.levels.layout import Table
@@ -21,6 +22,7 @@ LEARN = 8
 SCREEN = 16  # for the first call on a block
 STRICT = 32  # with SCREEN: if any event is unusable, take none
 PEEK = 64  # return once an event is encoded, so that the river baseline can predict it
+KEEP_SCORES, EXPLAIN = 128, 256  # for the pipeline, which sets the hooks
 
 # Why the kernel returned early.
 REFUSED, NEW_COLUMN, STOP, PAGE_FULL, PEEKED, NO_ROOM = range(6)
@@ -49,12 +51,14 @@ class Parts(NamedTuple):
     scratch: Scratch
     model: Model
     scores: Scores
+    note: Floats  # scratch: of the event at hand, as `memos` keeps it
+    case: Records  # scratch: one record, for `Work.assess`
     mix: Floats  # scratch: SGD's model, to be frozen
     window: Rows  # the open segment
     window_first: int
     learned: Ints
     next_stop: int
-    log_target: int
+    link: int
     y_above: float
 
 
@@ -66,7 +70,11 @@ class Work(NamedTuple):
     y: Floats
     faults: Bytes
     withheld: Bytes
-    out: Floats  # a row of predictions, then with --interval rows of low and high
+    out: Floats  # a row of predictions, then one for each level of --quantiles and --interval
+    weights: Floats  # NaN where an event has none; empty if none has
+    note_length: int  # of a new event
+    assess: Hook  # follows the residuals, for quantiles, scored lines and alerts
+    explain: Hook
 
 
 class Timed(NamedTuple):

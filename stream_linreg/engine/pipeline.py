@@ -3,15 +3,22 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stream_linreg import limits
-from stream_linreg.arrays import Block, Floats, LinearModel, Outcome
+from stream_linreg.arrays import NO_FLOATS, Block, Floats, LinearModel, Outcome
 from stream_linreg.engine import kernel
 from stream_linreg.engine import parts as k
 from stream_linreg.errors import DivergedError
+from stream_linreg.explain.explainer import Explainer
+from stream_linreg.jit.hooks import NO_HOOK
+from stream_linreg.residuals.layout import note_length
+from stream_linreg.residuals.lines import RECENT_ALERTS, Lines, latest_alerts
+from stream_linreg.residuals.store import NO_LINES, Residuals
+from stream_linreg.series.reporting import FORECAST
 from stream_linreg.features.encoder import Encoder
 from stream_linreg.features.knots import FIRST_LOOK, knots_for, next_look
 from stream_linreg.features.listing import add_levels
@@ -33,7 +40,6 @@ from stream_linreg.times.stamps import Stamped
 
 Guard = Callable[[], AbstractContextManager[Any]]
 
-NO_FLOATS = np.empty(0)
 
 
 class Pipeline:
@@ -47,12 +53,15 @@ class Pipeline:
         self.learner = Learner(settings)
         self.refits = Refits(settings)
         self.monitor, self.scales = Monitor(settings, self.vocabulary), Scales()
+        self.residuals = Residuals(self.vocabulary)
         self.river = RiverBaseline(self.vocabulary) if settings.baseline == "river" else None
         self.counts, self._progress = np.zeros(1, k.COUNTS), np.zeros(1, k.PROGRESS)
         self._progress["river"], self._progress["due"] = np.nan, EMPTY
         self._mix = np.empty((3, limits.MAX_COLUMNS))
         self.parts, self._work, self.join, self._timed = Held(), Held(), Held(), Held()
         self.kernel: Callable[..., int] | None = None
+        self.on_hold: Callable[[], None] | None = None  # for one who holds some of the same arrays
+        self._assessing = Held()
         self.hold()
 
     def hold(self) -> None:
@@ -71,15 +80,19 @@ class Pipeline:
             self.encoder.scratch,
             self.learner.model,
             self.monitor.scores,
+            self.residuals.note,
+            self.residuals.case,
             self._mix,
             window.open,
             window.open_first,
             window.learned,
             min(self.refits.next_stop, self._next_look or self.refits.next_stop),
-            int(loss.log_target),
+            loss.kind,
             loss.y_above,
         )
         self.parts.put(parts)
+        if self.on_hold:
+            self.on_hold()
 
     def mix(self) -> LinearModel:
         """The SGD model."""
@@ -88,14 +101,35 @@ class Pipeline:
             add_levels(self.vocabulary.tables, self.vocabulary.levels.table, model.coef)
         return model
 
-    def work_for(self, block: Block, outside: Floats = NO_FLOATS) -> k.Work:
+    def work_for(self, block: Block, outside: Floats = NO_FLOATS, weights: Floats = NO_FLOATS) -> k.Work:
         size = len(block)
-        out = np.full((3 if self.settings.interval else 1, size), np.nan)
+        out = np.full((1 + len(self.residuals.levels), size), np.nan)
         faults, withheld = np.zeros((2, size), np.uint8)
-        return k.Work(self.encoder.cells(block), outside, np.empty(size), faults, withheld, out)
+        results = np.empty(size), faults, withheld, out
+        return k.Work(self.encoder.cells(block), outside, *results, weights, 0, NO_HOOK, NO_HOOK)
 
-    def screen(self, block: Block) -> tuple[Block, Stamped | None]:
-        """The block with the rejects that are found outside the kernel, and its times and keys."""
+    def hooked(self, work: k.Work, lines: Lines | None, explains: bool, held: Held | None = None) -> k.Work:
+        """With the options' kernels, which are shown the arrays as they now are."""
+        rows, fixed, series = self.refits.window.open, self.monitor.scores.fixed, self.series
+        if lines or self.residuals.are_needed:
+            if series:
+                series.add_watches()
+            watches, records = series.arrays.watches if series else None, lines.records if lines else NO_LINES
+            hook = self.residuals.hook(held or self._assessing, rows, fixed, watches, work.out, records)
+            work = work._replace(assess=hook, note_length=note_length(len(self.residuals.levels)))
+        if explains:
+            learned = series.taken if series else self.refits.window.learned
+            arrays = series.arrays if series else None
+            hook = self._explainer.hook(work.cells, rows, fixed, learned, self.learner.model, arrays)
+            work = work._replace(explain=hook)
+        return work
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.encoder)
+
+    def screen(self, block: Block, weighed: bool) -> tuple[Block, Stamped | None, Floats]:
+        """The block with the rejects that are found outside the kernel; its times and keys; its weights."""
         rejects, stamped = block.rejects, None
         if block.labels is not None:
             y, rejects = self.encoder.screen(block)
@@ -108,20 +142,25 @@ class Pipeline:
                 unstamped = {i: reason for i, reason in unstamped.items() if not labels[i]}
                 block = replace(block, labels=labels if block.labels is None else labels | block.labels)
             rejects = unstamped | rejects
-        return block if rejects is block.rejects else replace(block, rejects=rejects), stamped
+        weights, unusable = self.encoder.weights(block) if weighed else (NO_FLOATS, {})
+        rejects = unusable | rejects if unusable else rejects
+        return block if rejects is block.rejects else replace(block, rejects=rejects), stamped, weights
 
     def run(self, block: Block, mode: int, outside: Floats, beside: bool) -> Outcome:
         with ExitStack() as guards:
             return self._run(block, mode, outside, beside, guards)
 
     def _run(self, block: Block, mode: int, outside: Floats, beside: bool, guards: ExitStack) -> Outcome:
-        block, stamped = self.screen(block)
-        work, rejects, counts = self.work_for(block, outside), block.rejects, bool(mode & k.COUNT)
+        block, stamped, weights = self.screen(block, counts := bool(mode & k.COUNT))
+        work, rejects = self.work_for(block, outside, weights), block.rejects
+        lines = Lines(len(block)) if counts and (mode & k.KEEP_SCORES or self.settings.alert) else None
+        if explains := bool(mode & k.EXPLAIN):
+            self._explainer.begin(len(block))
         if rejects:
             work.faults[list(rejects)] = REJECTED
         if self.waiting:
             self.join.put(self.waiting.admit(block), check=beside)
-        self._work.put(work, check=beside)
+        self._work.put(self.hooked(work, lines, explains), check=beside)
         self._hold_timed(stamped, check=beside)
         held = self.parts.address, self._work.address, self.join.address, self._timed.address
         run = self.kernel = self.kernel or kernel.run.like(*held, 0, 0, 0)
@@ -146,14 +185,15 @@ class Pipeline:
             if not is_guarded:  # from the first stop to the block's end; most small blocks have none
                 guards.enter_context(self._guard())
                 is_guarded = True
+            self._name_keys(lines)  # before any is evicted
             if progress["reason"] == k.NEW_COLUMN:
                 work = work._replace(cells=self.encoder.grow(block, work.cells, first))
-                self._work.put(work)
             elif self.waiting and progress["reason"] == k.PAGE_FULL:
                 self.waiting.turn_page()
             elif self.series and progress["reason"] == k.NO_ROOM:
                 self.series.make_room()
             self.attend()
+            self._work.put(self.hooked(work, lines, explains))
             self._hold_timed(stamped)
             if beside:
                 self.refits.start()
@@ -171,7 +211,19 @@ class Pipeline:
         if rejects:
             work.y[list(rejects)] = np.nan
         keys = stamped.stamps.names if stamped and self.settings.key else None
-        return Outcome(work.out[0], work.y, rejects, *work.out[1:], withheld=work.withheld, keys=keys)  # type: ignore[misc]
+        outcome = Outcome(work.out[0], work.y, rejects, withheld=work.withheld, keys=keys)
+        if explains:
+            outcome.reasons = self._explainer.reasons([FORECAST] if self.series else ["sgd", self.settings.model])
+        if lines:
+            self._name_keys(lines)
+            outcome.scored = lines.scored(None if self.settings.label_delay else block.ids)
+            alerts = latest_alerts(outcome.scored, events_before) + self.residuals.recent_alerts
+            self.residuals.recent_alerts = alerts[:RECENT_ALERTS]
+        return self.residuals.name(outcome, work.out[1:])
+
+    def _name_keys(self, lines: Lines | None) -> None:
+        if lines and self.series and self.settings.key:
+            lines.name_keys(self.series.arrays.keys, self.series.arrays.names)
 
     def _hold_timed(self, stamped: Stamped | None, check: bool = False) -> None:
         if self.series and stamped:

@@ -9,6 +9,7 @@ from stream_linreg.features.listing import Listing
 from stream_linreg.monitor import layout as at
 from stream_linreg.monitor import metrics
 from stream_linreg.monitor.warnings import SAMPLE_CELLS, find_warnings
+from stream_linreg.residuals.layout import SERVED
 from stream_linreg.series import reporting
 from stream_linreg.series.reporting import FORECAST
 from stream_linreg.settings.model import Serve
@@ -52,18 +53,22 @@ def build(pipeline: Pipeline) -> dict[str, Any]:
     sgd = monitor.figures(at.SGD) | listing.describe(pipeline.mix())
     refit = monitor.figures(at.REFIT) | describe_refit(served_refit(pipeline, "refit"), listing)
     models = {"sgd": sgd, settings.model: refit, "last_y": monitor.figures(at.LAST_Y)}
+    served = monitor.figures(at.SERVED) | pipeline.residuals.figures(SERVED)
     best: str = settings.model if served_refit(pipeline, "best") else "sgd"
 
     size = min(refits.schedule.window, SAMPLE_CELLS // max(1, round(refits.shape.cells), refits.shape.dense))
     sample = refits.window.rows(size, columns)
     warnings = find_warnings(pipeline.roles, pipeline.units, pipeline.scales, sample, report, pipeline.mix)
     if pipeline.series:
-        for shared in (sgd, refit):
-            shared.pop("coverage", None)  # the interval is the forecast's alone
         best, naive = FORECAST, models.pop("last_y")
-        models = {FORECAST: monitor.figures(at.SERVED)} | models | {"naive": naive}
+        models = {FORECAST: served} | models | {"naive": naive}
         report |= reporting.figures(pipeline.series)
         warnings += reporting.warnings(pipeline.series)
+    else:  # under a forecast, the shared models have no quantiles of their own
+        sgd |= pipeline.residuals.figures(at.SGD)
+        refit |= pipeline.residuals.figures(at.REFIT)
+    if settings.alert:
+        report["alerts"] = _alerts(pipeline)
     if river:
         models["river"] = monitor.figures(at.RIVER) | {"error": river.failure}
         if river.failure:
@@ -83,10 +88,17 @@ def build(pipeline: Pipeline) -> dict[str, Any]:
         "fields": pipeline.roles.describe(),
         "warnings": warnings,
         "served": {
-            name: figure for name, figure in monitor.figures(at.SERVED).items() if name != "r2_frozen"
+            name: figure for name, figure in served.items() if name != "r2_frozen"
         },
         "models": models,
     }
+
+
+def _alerts(pipeline: Pipeline) -> dict[str, Any]:
+    residuals, series = pipeline.residuals, pipeline.series
+    watches = series.arrays.watches[: series.head["held"]] if series else residuals.watch
+    counts = {"count": int(residuals.head["alerts"]), "active": int(np.count_nonzero(watches["streak"]))}
+    return counts | {"recent": list(residuals.recent_alerts)}
 
 
 def verdict(pipeline: Pipeline) -> str | None:
@@ -95,10 +107,11 @@ def verdict(pipeline: Pipeline) -> str | None:
     ours, last_y = metrics.r2(served), metrics.r2(monitor.tallies(at.LAST_Y).recent)
     if ours is None or last_y is None:
         return None
+    count = np.count_nonzero(~np.isnan(monitor.recent(at.SERVED)))
     is_sgd = np.array_equal(monitor.recent(at.SERVED), monitor.recent(at.SGD), equal_nan=True)
     if pipeline.series:
         return (
-            f"Over the last {int(served[0, metrics.COUNT]):,} events, the forecast (R² {ours:.4g}) "
+            f"Over the last {count:,} events, the forecast (R² {ours:.4g}) "
             f"{'beats' if ours > last_y else 'does not beat'} the naive one, "
             f"{reporting.naive(pipeline.series)} (R² {last_y:.4g})."
         )
@@ -106,7 +119,7 @@ def verdict(pipeline: Pipeline) -> str | None:
     against_last = "beats" if ours > last_y else "does not beat"
     joint = "and" if against_mean == against_last else "but"
     return (
-        f"Over the last {int(served[0, metrics.COUNT]):,} events, {'SGD' if is_sgd else 'the served model'} "
+        f"Over the last {count:,} events, {'SGD' if is_sgd else 'the served model'} "
         f"(R² {ours:.3g}) {against_mean} predicting the mean (R² 0) {joint} "
         f"{against_last} repeating the last y (R² {last_y:.3g})."
     )

@@ -32,7 +32,9 @@ class Single:
         block = Block(names, np.array([0, len(names)], np.int64), keys, numbers[1:], _NO_TEXT, numbers[:1])
         work, self._held = pipeline.work_for(block), Held()
         # Without the ids of these first values, so that each event's are worked out as it comes.
-        self._held.put(work._replace(cells=pipeline.encoder.names.cells(block)))
+        self._work, self._pipeline = work._replace(cells=pipeline.encoder.names.cells(block)), pipeline
+        self._assessing, pipeline.on_hold = Held(), self._hold
+        self._hold()
         if pipeline.waiting:
             pipeline.join.put(pipeline.waiting.admit(block))
         held = pipeline.parts.address, self._held.address, pipeline.join.address, None
@@ -44,5 +46,9 @@ class Single:
         self.learn: Callable[[], int] = partial(
             run, *held, 0, 1, SGD | k.SCREEN | k.STRICT | k.COUNT | k.LEARN
         )
-        if pipeline.waiting or pipeline.river:  # both have work in Python for every block
+        if pipeline.waiting or pipeline.river or pipeline.settings.alert or pipeline.settings.weight:
+            # Each has work in Python for every block.
             self.learn = int
+
+    def _hold(self) -> None:
+        self._held.put(self._pipeline.hooked(self._work, None, False, self._assessing))

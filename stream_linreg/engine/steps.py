@@ -1,7 +1,6 @@
 """The steps of an event whose row is encoded: predict it, score it, learn it."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,15 +10,17 @@ from stream_linreg.engine.parts import BEST, Parts, Work
 from stream_linreg.features.listing import add_levels
 from stream_linreg.features.tables import Tables
 from stream_linreg.jit import inline, subroutine
-from stream_linreg.jit.vector import Vector, lane, splat, with_lane
-from stream_linreg.jit.words import u64
-from stream_linreg.learn import sgd
+from stream_linreg.jit.vector import Vector, lane, splat, store, with_lane
+from stream_linreg.jit.words import likely, rarely, u64
+from stream_linreg.jit.hooks import call_hook
+from stream_linreg.join import memos
+from stream_linreg.learn import sgd, weights
 from stream_linreg.learn.model import Model
 from stream_linreg.levels import learning
 from stream_linreg.levels.layout import Table
 from stream_linreg.levels.table import weigh
-from stream_linreg.loss import inverse_link
-from stream_linreg.monitor import intervals, scoring
+from stream_linreg.loss import LOG_MEAN, count_parabola, inverse_link
+from stream_linreg.monitor import cases, scoring
 from stream_linreg.monitor import layout as at
 
 
@@ -31,11 +32,9 @@ def ask_sgd(parts: Parts, row: int) -> tuple[Vector, float, float]:
 
 
 @inline
-def predict(
-    parts: Parts, work: Work, i: int, row: int, mix: float, serve: int
-) -> tuple[Vector, tuple[float, float]]:
-    """Write event `i`'s prediction. Gives all the models', to be scored, and the intervals' half-widths."""
-    scores, widths = parts.scores, (np.nan, np.nan)
+def predict(parts: Parts, work: Work, i: int, row: int, mix: float, serve: int) -> Vector:
+    """Write event `i`'s prediction. Gives all the models', to be scored."""
+    scores = parts.scores
     predictions = with_lane(linear.evaluate(scores.fixed, parts.window, row), at.SGD, mix)
     predictions = with_lane(
         with_lane(predictions, at.LAST_Y, scores.head[0].last_y), at.RIVER, parts.progress[0].river
@@ -45,59 +44,94 @@ def predict(
         at.REFIT if has_refit and (scores.head[0].best if serve == BEST else serve) == at.REFIT else at.SGD
     )
     centre = lane(predictions, at.REFIT) if which == at.REFIT else mix
-    served = work.outside[u64(i)] if len(work.outside) else inverse_link(centre, parts.log_target)
+    served = work.outside[u64(i)] if len(work.outside) else inverse_link(centre, parts.link)
     work.out[0, u64(i)] = served
-    if len(work.out) > 1:
-        widths = intervals.half_width(scores.bands, at.SGD), intervals.half_width(scores.bands, at.REFIT)
-        work.out[1, i] = inverse_link(centre - widths[which], parts.log_target)
-        work.out[2, i] = inverse_link(centre + widths[which], parts.log_target)
     if parts.learned[0] == 0:  # a model that has learned nothing is not scored
         predictions = splat(np.nan)
         if not len(work.outside):
             served, work.withheld[u64(i)] = np.nan, UNTRAINED
-    return with_lane(with_lane(predictions, at.SERVED, served), at.SERVED_BY, float(which)), widths
+    predictions = with_lane(with_lane(predictions, at.SERVED, served), at.SERVED_BY, float(which))
+    say_more(parts, work, i, row, predictions, which, 1.0, 0)
+    return predictions
 
 
 @inline
-def score(
-    parts: Parts, y: float, goal: float, predictions: Vector, widths: Any, wild_size: float, learns: bool
+def say_more(
+    parts: Parts, work: Work, i: int, row: int, predictions: Vector, which: int, unit: float, slot: int
 ) -> None:
+    """Write event `i`'s quantiles, and the reasons for the prediction of the model in lane `which`."""
+    if rarely(work.assess.address != 0):
+        case = parts.case[0]
+        store(case.predictions, predictions)
+        case.unit, case.slot = unit, slot
+        call_hook(work.assess, cases.OFFER, i, row)
+    if rarely(work.explain.address != 0):
+        call_hook(work.explain, which, i, row)
+
+
+@inline
+def judge(
+    parts: Parts, work: Work, i: int, row: int, y: float, predictions: Vector, slot: int, learns: bool
+) -> int:
+    """Score the quantiles on the label that event `i` brought, and look for an alert. Gives a verdict."""
+    if likely(work.assess.address == 0):
+        return 0
+    case = parts.case[0]
+    store(case.predictions, predictions)
+    case.y, case.slot, case.learns = y, slot, learns
+    return call_hook(work.assess, cases.JUDGE, i, row)
+
+
+@inline
+def learn_error(parts: Parts, work: Work, row: int, slot: int) -> None:
+    """Learn the size of the error that `judge` has noted."""
+    if rarely(work.assess.address != 0):
+        case = parts.case[0]
+        case.slot, case.share = slot, weights.relative(parts.model, parts.note[memos.WEIGHT])
+        call_hook(work.assess, cases.LEARN, 0, row)
+
+
+@inline
+def score(parts: Parts, y: float, goal: float, predictions: Vector, wild_size: float, verdict: int) -> None:
     scores, missed = parts.scores, predictions - goal
     wild = abs(lane(missed, at.FROZEN_SGD)) > wild_size or abs(lane(missed, at.FROZEN_REFIT)) > wild_size
-    if scores.interval > 0:
-        intervals.observe(scores, goal, predictions, widths, learns)
-    if parts.log_target:
-        predictions = _in_units(predictions, parts.log_target)
-    if scoring.score(scores, y, predictions, wild):
+    if parts.link:
+        predictions = _in_units(predictions, parts.link)
+    if scoring.score(scores, y, predictions, wild, parts.note[memos.WEIGHT]):
         scoring.close_span(scores, parts.tables.counts[0].columns)
-        _freeze_sgd(parts.model, parts.tables, parts.levels, scores.fixed, parts.mix)
+        _freeze_sgd(parts.model, parts.tables, parts.levels, scores.fixed, at.FROZEN_SGD, parts.mix)
+    if rarely(verdict & cases.RENEW != 0):
+        _freeze_sgd(parts.model, parts.tables, parts.levels, scores.fixed, at.REFERENCE, parts.mix)
 
 
 @subroutine
-def _in_units(predictions: Vector, log_target: int) -> Vector:
+def _in_units(predictions: Vector, link: int) -> Vector:
     for index in (at.SGD, at.REFIT, at.FROZEN_SGD, at.FROZEN_REFIT):
-        predictions = with_lane(predictions, index, inverse_link(lane(predictions, index), log_target))
+        predictions = with_lane(predictions, index, inverse_link(lane(predictions, index), link))
     return predictions
 
 
 @subroutine
-def _freeze_sgd(model: Model, tables: Tables, levels: Table, fixed: linear.Models, mix: Floats) -> None:
+def _freeze_sgd(model: Model, tables: Tables, levels: Table, fixed: linear.Models, which: int, mix: Floats) -> None:
     width = tables.counts[0].columns
     centre = sgd.write_mix(model, mix, width)
     add_levels(tables, levels, mix[0, :width])
-    linear.put_model(fixed, at.FROZEN_SGD, centre, mix, width)
+    linear.put_model(fixed, which, centre, mix, width)
 
 
 @inline
-def learn(parts: Parts, row: int, goal: float, experts: Vector, mix: float, given: Vector) -> float:
+def learn(parts: Parts, row: int, target: float, experts: Vector, mix: float, given: Vector) -> float:
     """Keep the row in the window, and step. Gives the size past which an error is wild."""
-    parts.window.y[u64(row)] = goal
-    weight = 1.0
+    goal, curvature = count_parabola(target, mix) if rarely(parts.link == LOG_MEAN) else (target, 1.0)
+    parts.window.y[u64(row)], parts.window.weights[u64(row)] = goal, parts.note[memos.WEIGHT]
+    share = weights.take(parts.model, parts.note[memos.WEIGHT], curvature)
     if parts.levels.head[0].terms:
         streak = parts.model.mixer[0].autocorrelation_time
-        weight = learning.learn(parts.levels, goal - mix, sgd.plain_alpha(parts.model), streak)
-    wild_size = sgd.update(parts.model, parts.window, row, experts, given, weight)
+        share *= learning.learn(parts.levels, goal - mix, sgd.plain_alpha(parts.model), streak, share)
+    wild_size = sgd.update(parts.model, parts.window, row, experts, given, share)
     if sgd.was_reset(parts.model):
         learning.forget(parts.levels)
     parts.learned[0] += 1
+    if rarely(parts.link == LOG_MEAN):  # the refit needs the count itself
+        parts.window.y[u64(row)], wild_size = target, np.inf
     return wild_size

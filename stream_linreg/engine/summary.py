@@ -9,7 +9,6 @@ from stream_linreg.monitor import layout as at
 from stream_linreg.monitor.monitor import Tallies
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.solve.moments import Moments
-from stream_linreg.solve.window import fold_moments
 from stream_linreg.state import State
 
 _SCORED = {"sgd": at.SGD, "served": at.SERVED}
@@ -27,16 +26,17 @@ class WorkerSummary(NamedTuple):
         vocabulary = Vocabulary(settings)
         vocabulary.restore(state.part("vocabulary"))
         folds = [state.part(f"fold {number}") for number in range(state.meta["folds"])]
-        moments = [Moments(fold.meta["rows"], **fold.arrays) for fold in folds]
+        moments = [
+            Moments(fold.meta["rows"], **fold.arrays, weight=fold.meta.get("weight", fold.meta["rows"]))
+            for fold in folds
+        ]
         tallies = {name: Tallies(**state.part(name).arrays) for name in _SCORED}
         return cls(state.meta["report"], vocabulary, moments, state.meta["y_sum"], tallies)
 
 
 def summarise(pipeline: Pipeline) -> State:
     refits, head, columns = pipeline.refits, pipeline.monitor.head, pipeline.vocabulary.columns
-    folds, _ = fold_moments(
-        refits.window.segments(columns), refits.schedule.window, pipeline.settings.folds, columns
-    )
+    folds = refits.folds(columns)
     y_sum = [float(head["y_sum"]), float(head["y_sum_error"])]
     state = State({"report": report.build(pipeline), "folds": len(folds), "y_sum": y_sum})
     state.add("vocabulary", pipeline.vocabulary.state())
@@ -45,6 +45,7 @@ def summarise(pipeline: Pipeline) -> State:
     for number, fold in enumerate(folds):
         state.add(
             f"fold {number}",
-            State({"rows": fold.rows}, {name: getattr(fold, name) for name in Moments._fields[1:]}),
+            State(
+{"rows": fold.rows, "weight": fold.weight}, {name: getattr(fold, name) for name in Moments._fields[1:-1]}),
         )
     return state

@@ -13,8 +13,8 @@ from stream_linreg.jit.words import floats_at, likely, rarely, u64
 from stream_linreg.join import kernels as join
 from stream_linreg.join import memos
 from stream_linreg.join.pages import read_row
-from stream_linreg.loss import inverse_link
-from stream_linreg.monitor import intervals, scoring
+from stream_linreg.loss import inverse_link, link
+from stream_linreg.monitor import scoring
 from stream_linreg.monitor import layout as scored
 from stream_linreg.series import blend, clock, events, history, keys, own, pending, population, queue, terms
 from stream_linreg.series import layout as at
@@ -45,7 +45,7 @@ def recall(series: Series, address: int) -> None:
 
 @inline
 def _memo_size(parts: Parts) -> int:
-    return EVENT_FLOATS + memos.size(parts.levels, parts.scores.interval > 0)
+    return EVENT_FLOATS + memos.size(parts.levels, parts.note)
 
 
 @inline
@@ -82,52 +82,42 @@ def look_back(parts: Parts, series: Series, stamps: Stamps, i: int, row: int, co
 @inline
 def predict(
     parts: Parts, series: Series, work: Work, i: int, row: int, mix: float
-) -> tuple[Vector, tuple[float, float]]:
-    """Write event `i`'s forecast. Gives all the models', to be scored; and a half-width with its unit."""
-    event, errors, log_target = series.scratch.event[0], series.head[0].naive_errors, parts.log_target
+) -> Vector:
+    """Write event `i`'s forecast. Gives all the models', to be scored."""
+    event, errors = series.scratch.event[0], series.head[0].naive_errors
     refit = lane(linear.evaluate(parts.scores.fixed, parts.window, row), scored.REFIT)
     unit = events.forecast(series, parts.window.dense[u64(row)], mix, refit)
-    width = intervals.half_width(parts.scores.bands, scored.SGD) if len(work.out) > 1 and unit > 0 else np.nan
-    events.write(series, width * unit, log_target, work.out, work.withheld, i)
+    events.write(series, parts.link, work.out, work.withheld, i)
 
     predictions = splat(np.nan)
     if likely(not work.withheld[u64(i)]):
         naive = 0 if errors[0] <= min(errors[1], errors[2]) else 1 if errors[1] <= errors[2] else 2
         predictions = with_lane(predictions, scored.SERVED, work.out[0, u64(i)])
         predictions = with_lane(
-            predictions, scored.LAST_Y, inverse_link(event.lanes[at.LAST_TARGET + naive], log_target)
+            predictions, scored.LAST_Y, inverse_link(event.lanes[at.LAST_TARGET + naive], parts.link)
         )
     if likely(series.scratch.found[0].basis == at.ALL):
-        predictions = with_lane(predictions, scored.SGD, inverse_link(event.lanes[at.SGD], log_target))
+        predictions = with_lane(predictions, scored.SGD, inverse_link(event.lanes[at.SGD], parts.link))
         if refit == refit:
             predictions = with_lane(
-                predictions, scored.REFIT, inverse_link(event.lanes[at.REFIT], log_target)
+                predictions, scored.REFIT, inverse_link(event.lanes[at.REFIT], parts.link)
             )
-    return predictions, (width, unit)
-
-
-@inline
-def _observe_interval(parts: Parts, series: Series, widths: tuple[float, float], learns: bool) -> None:
-    """In units of the key's usual error. Coverage is counted with the score; the width is a lesson."""
-    event, (width, unit) = series.scratch.event[0], widths
-    if parts.scores.interval > 0 and unit > 0:
-        error = with_lane(
-            splat((event.forecast - event.goal) / unit), scored.SERVED_BY, np.nan if learns else scored.SGD
-        )
-        intervals.observe(parts.scores, 0.0, error, (width, width), learns)
+    forecast = with_lane(splat(np.nan), scored.SGD, link(lane(predictions, scored.SERVED), parts.link))
+    forecast = with_lane(forecast, scored.SERVED_BY, float(scored.SGD))
+    steps.say_more(parts, work, i, row, forecast, scored.SGD, unit, series.scratch.found[0].slot)
+    return predictions
 
 
 @inline
 def score(
-    parts: Parts, series: Series, y: float, goal: float, predictions: Vector, widths: tuple[float, float]
+    parts: Parts, series: Series, y: float, goal: float, predictions: Vector
 ) -> None:
     """Nothing that is scored here reaches any forecast."""
     event, slot, errors = series.scratch.event[0], series.scratch.found[0].slot, series.head[0].naive_errors
     event.goal = goal
-    if rarely(scoring.score(parts.scores, y, predictions, False)):
+    if rarely(scoring.score(parts.scores, y, predictions, False, parts.note[memos.WEIGHT])):
         scoring.close_span(parts.scores, 0)
     if likely(event.forecast == event.forecast):
-        _observe_interval(parts, series, widths, False)
         if slot != NONE:
             keys.score(
                 series.keys[u64(slot)], y, lane(predictions, scored.SERVED), lane(predictions, scored.LAST_Y)
@@ -140,21 +130,20 @@ def score(
 
 @inline
 def keep(
-    parts: Parts, series: Series, row: int, given: Vector, widths: tuple[float, float], learns: bool
+    parts: Parts, series: Series, row: int, given: Vector, learns: bool, is_held_out: bool
 ) -> None:
     """Keep the target for its key's history, which even a frozen model needs, and its row for a lesson."""
     head, event, slot = series.head[0], series.scratch.event[0], series.scratch.found[0].slot
-    if likely(slot != NONE):
+    parts.note[memos.HELD_OUT] = is_held_out
+    if likely(slot != NONE and not is_held_out):
         pending.add(series, series.keys[u64(slot)], event.time, event.goal)
-    head.taken += learns
+    head.taken += learns and not is_held_out
     if learns and likely(queue.admits(series.queue, head.taken)):
         now = series.clock[0]
         is_sure = event.time <= now.now or head.horizon == 0
         start = queue.put(series.queue, event.time, is_sure, parts.window, row, _memo_size(parts))
         remember(series, start)
-        memos.write(
-            start + 8 * EVENT_FLOATS, given, splat(np.nan), widths, parts.scores.interval > 0, parts.levels
-        )
+        memos.write(start + 8 * EVENT_FLOATS, given, splat(np.nan), parts.note, parts.levels)
     elif learns:
         head.thinned += 1
 
@@ -165,7 +154,7 @@ def has_lesson(series: Series) -> bool:
 
 
 @inline
-def learn(parts: Parts, series: Series, row: int) -> None:
+def learn(parts: Parts, series: Series, work: Work, row: int) -> None:
     """Take the earliest lesson."""
     head, event, found, dense = (
         series.head[0],
@@ -175,11 +164,13 @@ def learn(parts: Parts, series: Series, row: int) -> None:
     )
     start, size = read_row(queue.take(series.queue, head.horizon > 0), parts.window, row)
     recall(series, start)
-    given, _, widths = memos.read(start + 8 * EVENT_FLOATS, size - EVENT_FLOATS, parts.levels)
+    given, _ = memos.read(start + 8 * EVENT_FLOATS, size - EVENT_FLOATS, parts.note, parts.levels)
     series.clock[0].taught_until = max(series.clock[0].taught_until, event.time)
 
+    steps.learn_error(parts, work, row, found.slot)
+    if rarely(parts.note[memos.HELD_OUT] != 0):
+        return
     own.gather(series, dense)
-    _observe_interval(parts, series, widths, True)
     if head.is_keyed:
         population.learn(series.population[0], event.goal, event.offset, event.spread)
     if likely(found.slot != NONE and event.spread > 0):

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg import limits
-from stream_linreg.arrays import Block, Bytes, Columns, Floats, Rows
+from stream_linreg.arrays import NO_FLOATS, Block, Bytes, Columns, Floats, Rows
 from stream_linreg.features import kernels, lookup, screening
 from stream_linreg.features import tables as t
 from stream_linreg.features.identity import Identifier, value_at
 from stream_linreg.features.names import Names
 from stream_linreg.features.vocabulary import Vocabulary
+from stream_linreg.features.weights import read_weights
 from stream_linreg.loss import Loss
 from stream_linreg.rows import empty_rows, with_room
 from stream_linreg.settings.model import ModelSettings
@@ -46,10 +47,14 @@ class Encoder:
     def columns(self) -> Columns:
         return self.vocabulary.columns
 
-    def encode(self, block: Block, grow: bool = True) -> Encoded:
-        """Only labelled events grow the vocabulary."""
+    def encode(self, block: Block, grow: bool = True, weighed: bool = False) -> Encoded:
+        """Only labelled events grow the vocabulary. If they are `weighed`, a row of weight 0 has no y."""
         y, rejects = self.screen(block)
         goal, size, first = self.loss.link(y), len(block), 0
+        weights, unusable = self.weights(block) if weighed else (NO_FLOATS, {})
+        if len(weights):
+            y[list(unusable)], weights, rejects = np.nan, np.nan_to_num(weights, nan=1.0), unusable | rejects
+            goal = np.where((weights > 0) & (y == y), goal, np.nan)
         rows = empty_rows(size, len(self.columns.dense), 0)
         cells = self.cells(block)
         while True:
@@ -61,7 +66,7 @@ class Encoder:
                 tables, self.vocabulary.levels.table, cells, grow, first, self.scratch, rows
             )
             if first == size:
-                return Encoded(rows, y, rejects)
+                return Encoded(rows._replace(weights=weights), y, rejects)
             cells = self.grow(block, cells, first)
 
     def screen(self, block: Block) -> tuple[Floats, dict[int, str]]:
@@ -70,6 +75,9 @@ class Encoder:
         if screening.screen(self.vocabulary.tables, self.names.cells(block), self.loss.y_above, y, faults):
             return y, block.rejects | self.reasons(faults)
         return y, block.rejects
+
+    def weights(self, block: Block) -> tuple[Floats, dict[int, str]]:
+        return read_weights(block, self.names, self.settings.weight, self.vocabulary.tables.sentinels)
 
     def reasons(self, faults: Bytes) -> dict[int, str]:
         reasons = {

@@ -64,7 +64,7 @@ class Names:
         """Case carries no meaning in a header."""
         settings, own = self._settings, set(header)
         named = (*settings.features, *settings.ignore, *settings.categorical, *settings.knots, *self.old_name)
-        named += settings.series_fields
+        named += (*settings.series_fields, *filter(None, [settings.weight]))
         known = (*self._vocabulary.field_index, *named, *(name for pair in settings.crosses for name in pair))
         spelling, exact = {name.casefold(): name for name in known if name not in own}, set(known)
         return tuple(name if name in exact else spelling.pop(name.casefold(), name) for name in header)

@@ -26,6 +26,7 @@ class Roles:
         self.encoder = encoder
         self.excluded: set[str] = set()
         self._renamed: set[str] = set()  # the new names that have come
+        self._weight_came: str | None = None  # the name of a --weight that some block has had
         self._id_came: bool | None = None  # None until there has been an event
         self._noted: tuple[str, ...] = ()
         self._told: dict[str, str] = {}
@@ -36,6 +37,8 @@ class Roles:
         settings = self.encoder.settings
         if settings.id and not self._id_came and len(block) > len(block.rejects):
             self._id_came = block.ids is not None and bool((block.ids.starts >= 0).any())
+        if settings.weight and settings.weight != self._weight_came:
+            self._weight_came = settings.weight if settings.weight in self.encoder.names.of(block) else None
         if block.names is not self._noted and (settings.features or settings.ignore or settings.rename):
             self._noted = block.names
             names = {name.casefold() for name in block.names}
@@ -79,6 +82,7 @@ class Roles:
         stamps = {
             name: "key: named by --key" for name in settings.key if name not in roles or name in left_out
         }
+        stamps |= {settings.weight: "weight: named by --weight"} if settings.weight else {}
         return roles | stamps | ({settings.time: "time: named by --time"} if settings.time else {})
 
     def never_seen(self) -> dict[str, list[str]]:
@@ -93,6 +97,8 @@ class Roles:
                 found[flag] = absent
         if absent := [new for new in self.encoder.old_name if new not in self._renamed]:
             found["rename"] = absent
+        if settings.weight and settings.weight != self._weight_came:
+            found["weight"] = [settings.weight]
         return found
 
     @property
@@ -124,11 +130,12 @@ class Roles:
         return notices
 
     def state(self) -> State:
-        meta = {"excluded": sorted(self.excluded), "renamed": sorted(self._renamed)}
+        meta = {"excluded": sorted(self.excluded), "renamed": sorted(self._renamed), "weight": self._weight_came}
         return State(meta | {"id": [self.encoder.settings.id, self._id_came]})
 
     def restore(self, state: State) -> None:
         self.excluded, self._renamed = set(state.meta["excluded"]), set(state.meta["renamed"])
+        self._weight_came = state.meta.get("weight")
         name, came = state.meta["id"]
         self._id_came = came if name == self.encoder.settings.id else None
         self.take()

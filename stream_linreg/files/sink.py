@@ -14,7 +14,7 @@ import xxhash
 from stream_linreg.arrays import Bytes, Ints, Outcome, Texts
 from stream_linreg.durable import PRIVATE_FILE, open_file, sync_path, try_lock
 from stream_linreg.errors import SettingsError, StreamLinregError
-from stream_linreg.formats.output.lines import content, format_predictions, format_rejects
+from stream_linreg.formats.output.lines import content, format_predictions, format_rejects, format_scored
 from stream_linreg.ports import Batch
 
 log = logging.getLogger("stream_linreg")
@@ -31,6 +31,7 @@ class Kind(NamedTuple):
 
 
 PREDICTIONS = Kind("predictions", b',"y_pred":', format_predictions)
+SCORED = Kind("scored", b',"residual":', format_scored)
 REJECTS = Kind(
     "rejects",
     b',"reason":',

@@ -17,7 +17,7 @@ import numpy as np
 
 from stream_linreg.jit.cache import CacheEntry
 from stream_linreg.jit.kinds import kind_of
-from stream_linreg.jit.linker import link
+from stream_linreg.jit.linker import Linked, link
 
 if TYPE_CHECKING:
     from stream_linreg.jit.emit import Call
@@ -69,13 +69,16 @@ class Kernel(_Part):
     ) -> None:
         super().__init__(function, merged=True)
         self._callee_folders, self._keeps_gil = callee_folders, keeps_gil
-        self._linked: dict[Hashable, Callable[..., Any]] = {}
+        self._linked: dict[Hashable, Linked] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         return self.like(*arguments)(*arguments)
 
     def like(self, *examples: Any) -> Callable[..., Any]:
         """The machine code for such arguments. It checks no types: its caller answers for them."""
+        return self.linked(*examples).function
+
+    def linked(self, *examples: Any) -> Linked:
         kinds = kind_of(examples)
         if linked := self._linked.get(kinds):
             return linked
@@ -84,7 +87,7 @@ class Kernel(_Part):
                 self._linked[kinds] = self._load(kinds, examples)
         return self._linked[kinds]
 
-    def _load(self, kinds: Hashable, examples: tuple[Any, ...]) -> Callable[..., Any]:
+    def _load(self, kinds: Hashable, examples: tuple[Any, ...]) -> Linked:
         entry = CacheEntry(self.function, kinds, self._callee_folders)
         if (code := entry.read()) is None:
             _say_compiling()

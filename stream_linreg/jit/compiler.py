@@ -74,4 +74,7 @@ def compile_kernel(function: Callable[..., Any], examples: tuple[Any, ...], keep
     if compiled.library.has_dynamic_globals:
         raise TypeError(f"{function.__name__} refers to an address that holds only in this process")
     _, _, (object_file, _) = compiled.library.serialize_using_object_code()
-    return MachineCode(object_file, compiled.fndesc.llvm_cpython_wrapper_name, compiled.fndesc.env_name)
+    symbols = compiled.fndesc
+    return MachineCode(
+        object_file, symbols.llvm_cpython_wrapper_name, symbols.env_name, symbols.llvm_func_name
+    )

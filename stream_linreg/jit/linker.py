@@ -16,6 +16,7 @@ class MachineCode(NamedTuple):
     object_file: bytes
     entry: str  # the symbol of the function that unpacks Python's arguments
     environment: str  # and of the pointer that it wants filled in
+    native: str  # and of the kernel itself
 
 
 @cache
@@ -39,7 +40,12 @@ def _helpers(name: str) -> Any:
     return module
 
 
-def link(name: str, code: MachineCode) -> Callable[..., Any]:
+class Linked(NamedTuple):
+    function: Callable[..., Any]
+    address: int  # at which another kernel may call it, for as long as `function` lives
+
+
+def link(name: str, code: MachineCode) -> Linked:
     _helpers("numba._helperlib")
     functions = _helpers("numba._dynfunc")
     llvm.initialize_native_target()
@@ -55,4 +61,4 @@ def link(name: str, code: MachineCode) -> Callable[..., Any]:
     linked: Callable[..., Any] = functions.make_function(
         sys.modules[__name__], name, "", entry, environment, (engine,)
     )
-    return linked
+    return Linked(linked, engine.get_function_address(code.native))

@@ -30,7 +30,7 @@ ENTRY = np.dtype(
         ("hash", np.uint64),
         ("time", np.int64),
         ("y", np.float64),  # of an early or held-back label
-        ("slot", np.uint32),  # of a waiting event's record
+        ("slot", np.uint32),  # of a waiting event's record, or an early label's weight
         ("state", np.uint8),
         ("frozen", np.bool_),  # it came under --freeze, so its pair is scored and never learned
     ],
@@ -194,7 +194,15 @@ def hold(room: WaitingRoom, rows: Rows, row: int, memo_size: int) -> int:
 
 
 @inline
-def settle(join: Join, cells: Cells, i: int, role: int, at: int, y: float, frozen: bool) -> None:
+def early_weight(entry: Record) -> float:
+    """NaN if the label had none."""
+    return float(np.uint32(entry.slot - 1).view(np.float32))
+
+
+@inline
+def settle(
+    join: Join, cells: Cells, i: int, role: int, at: int, y: float, weight: float, frozen: bool
+) -> None:
     room, ledger = join.room, join.room.ledger[0]
     ledger.clock += room.delay > 0  # under --label-delay, time is counted in events
     ledger.duplicates += role in (REPEATED_EVENT, REPEATED_LABEL)
@@ -204,6 +212,8 @@ def settle(join: Join, cells: Cells, i: int, role: int, at: int, y: float, froze
     entry = room.entries[ledger.entries]
     entry.time, entry.y, entry.frozen = ledger.clock, y, frozen
     entry.state = WAITING if role == WAITS else EARLY_LABEL if role == EARLY else JOINED
+    if role == EARLY:
+        entry.slot = np.float32(weight).view(np.uint32) + 1 if weight == weight else 0
     _count(ledger, entry.state, 1)
     ledger.entries += 1
     if room.delay:

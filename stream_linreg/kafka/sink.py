@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_linreg.arrays import Ints, Outcome, Texts
-from stream_linreg.formats.output.lines import format_predictions, format_rejects
+from stream_linreg.formats.output.lines import format_predictions, format_rejects, format_scored
 from stream_linreg.kafka.outbox import Outbox, Record
 from stream_linreg.ports import Batch, Sink
 from stream_linreg.settings.kafka import KafkaSettings
@@ -65,6 +65,7 @@ def _shortened(line: bytes) -> bytes:
         name: value[:_SHORTENED_CHARS] if isinstance(value, str) else value
         for name, value in json.loads(line, parse_int=_short_integer).items()
     }
+    fields.pop("parts", None)
     return json.dumps({**fields, "shortened": True}, separators=(",", ":")).encode()
 
 
@@ -75,6 +76,7 @@ def _short_integer(digits: str) -> int | str:
 def topic_sinks(kafka: KafkaSettings, outbox: Outbox) -> dict[str, Sink]:
     wanted = {
         "predictions topic": (kafka.predictions_topic, format_predictions, kafka.pack),
+        "scored topic": (kafka.scored_topic, format_scored, kafka.pack),
         "rejects topic": (kafka.rejects_topic, format_rejects, 1),
     }
     return {

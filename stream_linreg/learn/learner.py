@@ -45,7 +45,6 @@ class Learner:
             "batch_size",
             "standardize",
             "intercept",
-            "log_target",
         ):
             model.options[name] = getattr(settings, name)
         model.options["alpha"] = 0 if settings.alpha == "auto" else settings.alpha

@@ -19,7 +19,7 @@ MOST_HELD = 64  # rows in one preconditioned step, so that they stay in the cach
 
 OPTIONS = np.dtype(
     [(name, np.float64) for name in ("alpha", "power", "alpha_min", "l1", "l2")]  # alpha is 0 for auto
-    + [(name, np.int64) for name in ("batch_size", "standardize", "intercept", "loss", "log_target")]
+    + [(name, np.int64) for name in ("batch_size", "standardize", "intercept", "loss")]
     + [("has_curves", np.int64)]
     + [("centred", np.float64), ("dense_width", np.int64)]
 )
@@ -51,6 +51,8 @@ EXPERTS = np.dtype(
         ("diverged", np.int64),
         ("largest_y", np.float64),
         ("error_scale", np.float64),  # the mix's recent mean |error|
+        ("usual_weight", np.float64),  # this and the next are running means, and 0 before the first event
+        ("usual_curvature", np.float64),
     ]
 )
 

@@ -161,7 +161,8 @@ def update(model: Model, rows: Rows, i: int, predictions: Vector, given: Vector,
     if likely(automatic):
         if rarely(size > bound):
             gradient = loss.gradient(y, tails.heed(model, y, predictions), curvature)
-        gradient = minimum(maximum(gradient, -bound), bound)
+        steepest = bound * max(weight, 1.0)
+        gradient = minimum(maximum(gradient, -steepest), steepest)
     else:
         if options.standardize and size > wild and settled:
             gradient = splat(0.0)

@@ -79,14 +79,17 @@ def _follow_scale(group: Record, size: float) -> None:
 
 
 @inline
-def _filter(table: Table, term: Record, error: float, total: float, per_error: float, doubt: float) -> None:
+def _filter(
+    table: Table, term: Record, error: float, total: float, per_error: float, doubt: float, least: float
+) -> None:
     """`total` is S, and `per_error` brings errors to about 1. Clipping has divided the error by `doubt`.
 
     Such a row counts as that much noisier, so it adds little to what is known, and the next can move further.
+    `least` is the least noise that the row can have.
     """
     group, slot, x = table.groups[u32(term.group)], table.slots[u32(term.slot)], term.input
     own, unit = term.variance * (x * x), group.scale * group.scale
-    others = max(total * doubt - own, 1.0) if term.counts else total * doubt
+    others = max(total * doubt - own, least) if term.counts else total * doubt
     residual = error * doubt + x * (penalised(table.head[0], group, term.weight) if term.counts else 0.0)
     error, gain = (error if term.counts else error - term.weight * x) * per_error, own / (own + others)
 
@@ -115,10 +118,12 @@ def _filter(table: Table, term: Record, error: float, total: float, per_error: f
 
 
 @inline
-def learn(table: Table, error: float, alpha: float, streak: float) -> float:
+def learn(table: Table, error: float, alpha: float, streak: float, share: float) -> float:
     """Move the levels that `weigh` has just weighed. An `alpha` above 0 asks for plain SGD's step.
 
-    Gives the row's weight for the experts, who could only learn noise from the error of an unknown level.
+    The row counts as `share` rows. Gives a factor of that for the experts, who could only learn noise from
+    the error of an unknown level.
+
     The errors of late labels run in streaks, whose length is the mix's autocorrelation time. Such errors say
     less, and a level that followed them would be out of date by the time that it is used.
     """
@@ -133,6 +138,8 @@ def learn(table: Table, error: float, alpha: float, streak: float) -> float:
     whole_error, error = error, error / doubt
     head.error_scale = track_scale(head.error_scale, size)
     per_error = 1.0 / max(head.error_scale, 1e-150)
+    own_noise = 1.0 / share
+    weighted_total = total + noise * (own_noise - 1.0)
 
     for k in range(u64(head.terms)):
         term = table.terms[k]
@@ -149,11 +156,11 @@ def learn(table: Table, error: float, alpha: float, streak: float) -> float:
             elif likely(alpha == 0):
                 if rarely(group.drift * (noise * noise * noise) > 1):
                     group.drift = 1.0 / (noise * noise * noise)
-                _filter(table, term, error, total, per_error, doubt)
+                _filter(table, term, error, weighted_total, per_error, doubt, min(own_noise, 1.0))
             elif term.counts and not is_far:
                 step = error + term.input * (penalised(head, group, term.weight) - term.weight)
                 table.slots[u32(term.slot)].evidence += (
-                    alpha * step * term.input / group.scale**2 / term.variance
+                    alpha * share * step * term.input / group.scale**2 / term.variance
                 )
         if rarely(is_far and alpha == 0):
             without = whole_error + term.weight * term.input

@@ -14,14 +14,17 @@ SGD, REFIT, LAST_Y, RIVER, FROZEN_SGD, FROZEN_REFIT, SERVED = range(len(MODELS))
 FROZEN = FROZEN_SGD - SGD  # from a model to its frozen copy
 TARGET = SERVED_BY = LANES - 1  # the spare lane: in the ring it is the target, and until then SGD or REFIT
 
+REFERENCE = SERVED  # among the fixed models, the copy that --alert finds slow shifts by
+
 FROZEN_SPANS = 10  # that r2_frozen covers; a span is --rolling events
 OPEN_SPAN, EARLIER, CLOSED_SPANS = range(3)  # places in `Scores.tallies`
-SERVED_BAND = 2  # after those of SGD and REFIT; it only counts coverage
 
+# Its count is of weight.
 TALLY = np.dtype([("count", VECTOR), ("mean", VECTOR), ("spread", VECTOR), ("squared_error", VECTOR)])
 
 HEAD = np.dtype(
     [
+        ("scored", VECTOR),  # events, whatever their weights
         ("in_span", np.int64),
         ("excused", np.int64),  # wild events left out of this span
         ("spans", np.int64),
@@ -37,23 +40,10 @@ HEAD = np.dtype(
     ]
 )
 
-# For --interval.
-BAND = np.dtype(
-    [
-        ("quick", np.float64),  # means of |error|
-        ("steady", np.float64),
-        ("multiple", np.float64),  # of `steady` that makes the half-width
-        ("seen", np.int64),
-        ("offered", np.int64),
-        ("covered", np.int64),
-    ]
-)
-
 
 class Scores(NamedTuple):
     head: Records  # one record
     ring: Floats  # the last predictions and targets
+    weights: Floats  # of those
     tallies: Records
-    bands: Records
     fixed: Models  # the refit and the frozen copies
-    interval: float  # 0 for none

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_linreg.arrays import Floats
 
-# The columns of a table of tallies, which has a row for each set of events.
+# The columns of a table of tallies, which has a row for each set of events. A count is of weight.
 COUNT, MEAN, SPREAD, SQUARED_ERROR, ABSOLUTE_ERROR = range(5)
 
 
@@ -16,13 +16,15 @@ def finite(value: Any) -> float | None:
 
 
 @np.errstate(all="ignore")
-def tally(y: Floats, predictions: Floats) -> Floats:
+def tally(y: Floats, predictions: Floats, weights: Floats) -> Floats:
     """Of the events that have a prediction, in two passes."""
-    y, errors = y[predictions == predictions], (y - predictions)[predictions == predictions]
+    y, errors, weights = (each[predictions == predictions] for each in (y, y - predictions, weights))
     if not len(y):
         return np.zeros((0, 5))
-    spread = len(y) * (y - y[0]).var()  # shifted, so that a constant y has none at all
-    return np.array([[len(y), y.mean(), spread, np.sum(errors**2), np.abs(errors).sum()]])
+    count, shifted = weights.sum(), y - y[0]  # so that a constant y has no spread at all
+    mean = np.sum(weights * shifted) / count
+    sums = (np.sum(weights * each) for each in ((shifted - mean) ** 2, errors**2, np.abs(errors)))
+    return np.array([[count, y[0] + mean, *sums]])
 
 
 @np.errstate(all="ignore")
@@ -43,5 +45,4 @@ def figures(recent: Floats, lifetime: Floats, frozen: Floats) -> dict[str, Any]:
         "mae": finite(absolute),
         "r2_total": r2(lifetime),
         "r2_frozen": r2(frozen),
-        "scored": int(lifetime[:, COUNT].sum()),
     }

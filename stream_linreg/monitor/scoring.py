@@ -22,7 +22,7 @@ FEWEST_COPIES, LUCK = 3, 4.0
 def _merge(into: Record, count: Vector, mean: Vector, spread: Vector, squared_error: Vector) -> None:
     """Chan's pairwise update. Nothing is ever subtracted, so a wild value leaves no trace once it is gone."""
     before = load(into.count)
-    share, shift = count / where_less(before + count, 1.0, 1.0, before + count), mean - load(into.mean)
+    share, shift = count / where_less(0.0, before + count, before + count, 1.0), mean - load(into.mean)
     store(into.count, before + count)
     store(into.mean, load(into.mean) + shift * share)
     store(into.spread, load(into.spread) + (spread + shift * share * shift * before))
@@ -30,7 +30,7 @@ def _merge(into: Record, count: Vector, mean: Vector, spread: Vector, squared_er
 
 
 @inline
-def score(scores: Scores, y: float, predictions: Vector, wild: bool) -> bool:
+def score(scores: Scores, y: float, predictions: Vector, wild: bool, weight: float) -> bool:
     """A lane that is NaN is not scored. True if this event ends a span."""
     head = scores.head[0]
     # One wild event would decide between the saved models by chance. Many are the model's own fault.
@@ -38,11 +38,13 @@ def score(scores: Scores, y: float, predictions: Vector, wild: bool) -> bool:
         head.excused += 1
         predictions = with_lane(with_lane(predictions, at.FROZEN_SGD, np.nan), at.FROZEN_REFIT, np.nan)
     store(scores.ring[u64(head.ring_at)], with_lane(predictions, at.TARGET, y))
+    scores.weights[u64(head.ring_at)] = weight
     head.ring_at = head.ring_at + 1 if head.ring_at + 1 < len(scores.ring) else 0
 
     squared = (predictions - y) * (predictions - y)
     scored, squared = where_less(-1.0, squared, 1.0, 0.0), where_less(-1.0, squared, squared, 0.0)
-    _merge(scores.tallies[at.OPEN_SPAN], scored, splat(y), splat(0.0), squared)
+    _merge(scores.tallies[at.OPEN_SPAN], scored * weight, splat(y), splat(0.0), squared * weight)
+    store(head.scored, load(head.scored) + scored)
     watch_drift(head, abs(lane(predictions, at.FROZEN_SGD) - y), abs(y))
     head.last_y = y
     head.in_span += 1

@@ -62,7 +62,7 @@ def find_warnings(
         names = found.setdefault(message, [])
         if name not in names and name not in roles.encoder.old_name:  # a new name now feeds the old field
             names.append(name)
-    found[CODES] = find_codes(sample, vocabulary.columns, numeric_fields(vocabulary), model)
+    found[CODES] = codes_in(vocabulary, sample, model)
     never_seen = roles.never_seen() if learned else {}
     for flag, absent in (never_seen | {"id": [vocabulary.settings.id or ""] * roles.lacks_id}).items():
         found[f"named by --{flag} but never seen. Check the spelling."] = absent
@@ -106,11 +106,17 @@ def numeric_fields(vocabulary: Vocabulary) -> Flags:
     return vocabulary.columns.numeric & (vocabulary.tables.columns["field"][: vocabulary.width] >= 0)
 
 
+def codes_in(vocabulary: Vocabulary, sample: Rows, model: Callable[[], LinearModel]) -> list[str]:
+    if vocabulary.settings.fits_counts:  # the model is of their logarithm
+        sample = sample._replace(y=np.log(sample.y + 0.5))
+    return find_codes(sample, vocabulary.columns, numeric_fields(vocabulary), model)
+
+
 def numbers_of(roles: Roles, sample: Rows) -> Iterator[tuple[str, int, Floats]]:
     """The name, column and values of the target, whose column is -1, and of each numeric field."""
     vocabulary, columns = roles.encoder.vocabulary, roles.encoder.columns
     if not vocabulary.settings.is_series:  # whose rows hold targets less an offset
-        yield vocabulary.settings.target, -1, roles.encoder.loss.inverse_link(sample.y)
+        yield vocabulary.settings.target, -1, roles.encoder.loss.targets(sample)
     for column, _, values in by_column(sample, columns, numeric_fields(vocabulary)):
         yield columns.names[column], column, values
 

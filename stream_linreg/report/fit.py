@@ -62,6 +62,8 @@ def _headline(result: Result, target: str) -> str:
     parts = [
         f"{result.name} fit of {'log ' * result.settings.log_target}{target} on {result.score.rows:,} rows"
     ]
+    parts += ["by Poisson deviance"] * result.settings.fits_counts
+    parts += [f"weighted by {printable(result.settings.weight)}"] if result.settings.weight else []
     parts += [f"degree {result.settings.degree}"] * (result.settings.degree > 1)
     parts += [f"λ = {result.fit.penalty:.4g}"] * (result.fit.penalty > 0)
     left_out = " and ".join(f"{count:,} {name}" for name, count in result.counts.items() if count)
@@ -112,6 +114,8 @@ def _figures(result: Result) -> list[str]:
     figures["σ"] = result.sigma(score.rss)
     if result.settings.log_target:
         figures["σ of log y"] = result.log_sigma
+    if score.deviance is not None:
+        figures["mean deviance"] = score.deviance
     lines = ["   ".join(f"{name} {_number(value)}" for name, value in figures.items())]
     for name, held in result.held_back.items():
         scores = f"R² {_number(held.r2)}   RMSE {_number(held.rmse)}   MAE {_number(held.mae)}"

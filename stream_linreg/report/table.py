@@ -2,6 +2,7 @@
 
 import heapq
 import sys
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 from rich import box
@@ -74,6 +75,9 @@ def counts(report: Report) -> Text:
         items.append(text(f"{report['unlabelled']:,} unlabelled"))
     if report["rejected"]:
         items.append(text(f"{report['rejected']:,} rejected", "yellow"))
+    if alerts := report.get("alerts"):
+        active = f" ({alerts['active']:,} active)" if alerts["active"] else ""
+        items.append(text(f"{alerts['count']:,} alerts{active}", "bold red" if active else ""))
     for kind in ("keys", "levels"):
         if held := report.get(kind):
             evicted = f" ({held['evicted']:,} evicted)" if held["evicted"] else ""
@@ -107,6 +111,8 @@ def models_table(report: Report, most: int = LARGEST) -> Table:
         write = r_squared if is_r2 else figure
         styles = ["bold green" if value is not None and value == best else "" for value in values]
         table.add_row(label, *map(text, map(write, values), styles))
+    for label, values in _residual_figures(list(models.values())):
+        table.add_row(label, *values)
     table.add_row(
         "λ", *(figure(model["lambda"], 3) if "lambda" in model else "" for model in models.values())
     )
@@ -158,6 +164,19 @@ def _add_slopes(table: Table, report: Report, coefficients: list[dict[str, Any]]
     labels = {name: label for found in slopes for name, (label, _) in found.items() if name in shown}
     for name, label in labels.items():
         table.add_row(text(label, "cyan"), *(figure(one[name][1]) if name in one else "" for one in slopes))
+
+
+def _residual_figures(models: list[dict[str, Any]]) -> Iterator[tuple[str, list[str]]]:
+    def share(value: float | None) -> str:
+        return "–" if value is None else f"{value:.1%}"
+
+    for key, label, write in (("deviance", "deviance", figure), ("coverage", "interval covers", share)):
+        if any(key in model for model in models):
+            yield label, [write(model[key]) if key in model else "" for model in models]
+    by_model = [model.get("quantiles", {}) for model in models]
+    for level in next(filter(None, by_model), ()):
+        for key, label, write in (("coverage", "covers", share), ("pinball", "pinball", figure)):
+            yield f"q {level} {label}", [write(each[level][key]) if each else "" for each in by_model]
 
 
 def figure(value: float | None, digits: int = 5) -> str:

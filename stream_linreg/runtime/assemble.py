@@ -50,7 +50,7 @@ def open_daemon(settings: Settings, stop: Stop, open_source: OpenSource = open_i
 
             worker = Worker(stack, settings, stop)
         loop = worker.loop if worker else _open_loop(stack, settings, stop, open_source)
-        reporter = open_reporter(run.json, "-" in (run.predictions, run.rejects), "-" in settings.files)
+        reporter = open_reporter(run.json, "-" in (run.predictions, run.scored, run.rejects), "-" in settings.files)
         yield Daemon(loop, run, stack.enter_context(closing(reporter)), stop, worker)
 
 
@@ -80,7 +80,7 @@ def _open_loop(stack: ExitStack, settings: Settings, stop: Stop, open_source: Op
         sinks |= topic_sinks(settings.kafka, outbox)
     target = None if model.id or run.freeze else model.target
     usable = UsableInput(target, fresh=not resumed, finite=source.status().total_bytes is not None)
-    loop = Loop(source, Learning(engine, run), sinks, usable, store, stop)
+    loop = Loop(source, Learning(engine, settings), sinks, usable, store, stop)
     if rotation:
         loop.every(POLL_SECONDS, lambda: rotation.follow(loop))
     if journal := source.journal if isinstance(source, FileSource) else None:

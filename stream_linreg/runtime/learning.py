@@ -12,7 +12,7 @@ from stream_linreg.ports import Batch, Outputs, Position
 from stream_linreg.runtime.loop import Stage
 from stream_linreg.runtime.saved import save_engine
 from stream_linreg.settings.model import KEY_AS_ID, RECORD_TIME
-from stream_linreg.settings.run import RunSettings
+from stream_linreg.settings.tree import Settings
 
 # Seconds that new events may go without a refit.
 REFIT_SECONDS = 60.0
@@ -22,9 +22,10 @@ class Learning(Stage):
     """While `outside` gives a model, such as a group's, that is served and scored in the engine's place."""
 
     def __init__(
-        self, engine: Engine, run: RunSettings, outside: Callable[[], Predictor | None] = lambda: None
+        self, engine: Engine, settings: Settings, outside: Callable[[], Predictor | None] = lambda: None
     ) -> None:
-        self.engine, self._run, self._outside = engine, run, outside
+        self.engine, self._run, self._outside = engine, settings.run, outside
+        self._keeps_scores = bool(settings.run.scored or settings.kafka.scored_topic)
         self.saved_events = engine.events
         self._stale_since, self._refitted_at = time.monotonic(), engine.refitted_at
 
@@ -37,8 +38,9 @@ class Learning(Stage):
             block.times = np.full(len(block), time.time_ns() // 1_000_000)
         self.unsaved = True
         if predictor := self._outside():
-            return self.engine.step(block, outside=predictor.predict(block).y_pred)
-        return self.engine.step(block, self._run.own_serve, learn=not self._run.freeze)
+            return self.engine.step(block, outside=predictor.predict(block).y_pred, scored=self._keeps_scores)
+        serve, explain = self._run.own_serve, self.engine.settings.explain
+        return self.engine.step(block, serve, not self._run.freeze, scored=self._keeps_scores, explain=explain)
 
     def refit_if_due(self) -> None:
         """For model.json and requests. The stream's own predictions never depend on the clock."""

@@ -9,7 +9,7 @@ from stream_linreg import limits
 from stream_linreg.checkpoint.folder import StateFolder
 from stream_linreg.errors import SettingsError
 from stream_linreg.files.rejects import RejectsFiles
-from stream_linreg.files.sink import PREDICTIONS, REJECTS, FileSink, Start, open_lines
+from stream_linreg.files.sink import PREDICTIONS, REJECTS, SCORED, FileSink, Start, open_lines
 from stream_linreg.ports import Sink
 from stream_linreg.report.logged import LoggedRejects
 from stream_linreg.runtime.loop import Loop
@@ -20,7 +20,8 @@ from stream_linreg.settings.tree import Settings
 def output_paths(run: RunSettings) -> dict[str, str]:
     folder = StateFolder(run.state) if run.state else None
     rejects = run.rejects or (str(folder.rejects) if folder else None)
-    paths = {kind.name: path for kind, path in ((PREDICTIONS, run.predictions), (REJECTS, rejects)) if path}
+    named = (PREDICTIONS, run.predictions), (SCORED, run.scored), (REJECTS, rejects)
+    paths = {kind.name: path for kind, path in named if path}
     for name, path in paths.items():
         if folder and folder.owns(Path(path)):
             raise SettingsError(f"{name} cannot go to {path}, which belongs to the state folder")
@@ -29,7 +30,7 @@ def output_paths(run: RunSettings) -> dict[str, str]:
 
 def open_outputs(stack: ExitStack, settings: Settings, start: Start) -> dict[str, Sink]:
     paths, sinks = output_paths(settings.run), dict[str, Sink]()
-    for kind in (PREDICTIONS, REJECTS):
+    for kind in (PREDICTIONS, SCORED, REJECTS):
         if path := paths.get(kind.name):
             in_state_folder = kind is REJECTS and not settings.run.rejects
             lines = (

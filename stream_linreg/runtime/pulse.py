@@ -101,7 +101,7 @@ class PulseTaker(Sink):
         else:
             if not self._unlearned:
                 self._pause_began = now
-            self._unlearned += new["events"] - new["rejected"]
+            self._unlearned += new["events"] - new["rejected"] - new["passed_over"]
 
     def _lacks_labels(self) -> bool:
         if self._frozen or self._unlearned < OVERDUE_EVENTS:

@@ -58,7 +58,7 @@ class Worker:
         )
         unkept = "are listed by offset; --rejects-topic keeps their bytes and reasons"
         rejects = LoggedRejects(f"go to {kafka.rejects_topic}" if kafka.rejects_topic else unkept)
-        stage = Learning(store.engine, run)
+        stage = Learning(store.engine, settings)
         self.loop = Loop(self._source, stage, {"log": rejects}, UsableInput(None), stop=stop)
         self._resume(store)
         self.loop.every(0, self._advance)
@@ -114,7 +114,7 @@ class Worker:
     def _resume(self, store: TopicStore) -> None:
         self._store, self._events_at_loss = store, store.engine.events
         self._loading: Future[TopicStore] | None = None
-        self.loop.stage = Learning(store.engine, self._run, self._group_predictor)
+        self.loop.stage = Learning(store.engine, self._settings, self._group_predictor)
         self.loop.sinks |= topic_sinks(self._lease.kafka, store.transactions)
         if not self._lease.kafka.rejects_topic:
             self.loop.sinks["offsets"] = LoggedOffsets()

@@ -1,7 +1,5 @@
 """An event's way through its key's history, for a stream and for a saved model alike."""
 
-from typing import Any
-
 import numpy as np
 
 from stream_linreg.arrays import TOO_LATE, UNTRAINED, Bytes, Floats
@@ -9,12 +7,13 @@ from stream_linreg.features.kernels import bend
 from stream_linreg.features.tables import Tables
 from stream_linreg.jit import inline
 from stream_linreg.jit.words import likely, rarely, u64
-from stream_linreg.loss import inverse_link
+from stream_linreg.loss import NOT_NEGATIVE, inverse_link
 from stream_linreg.series import blend, clock, history, keys, own, terms
 from stream_linreg.series import layout as at
 from stream_linreg.series.layout import NONE, Series
 from stream_linreg.times.stamps import Stamps
 
+LEAST_COUNT = 0.01  # of its key's spread, since a mean count of 0 would say that no count can come
 ALL_PENDING = 1 << 62
 MOST_VIEWED = 256  # pending targets, so that a stream that is far out of order costs a bounded time an event
 
@@ -66,6 +65,7 @@ def forecast(series: Series, dense: Floats, sgd: float, refit: float) -> float:
         if event.spread > 0
         else event.scale * series.head[0].is_keyed
     )
+    found.scale = event.scale
     event.scale *= found.teaches
     return float(
         event.spread if found.basis == at.OWN_PAST else unit
@@ -73,14 +73,12 @@ def forecast(series: Series, dense: Floats, sgd: float, refit: float) -> float:
 
 
 @inline
-def write(series: Series, half_width: float, log_target: Any, out: Floats, withheld: Bytes, i: int) -> None:
-    """Write the forecast as column `i` of `out`, whose other rows are the interval's ends."""
-    value = series.scratch.event[0].forecast
-    out[0, u64(i)] = inverse_link(value, log_target) if likely(value == value) else 0.0
+def write(series: Series, link: int, out: Floats, withheld: Bytes, i: int) -> None:
+    """Write the forecast as the top of column `i` of `out`."""
+    event = series.scratch.event[0]
+    value = event.forecast
+    if rarely(link == NOT_NEGATIVE and value < LEAST_COUNT * event.spread):
+        value = LEAST_COUNT * event.spread
+    out[0, u64(i)] = inverse_link(value, link) if likely(value == value) else 0.0
     if rarely(value != value):
         withheld[i] = TOO_LATE if series.scratch.found[0].basis == at.TOO_LATE else UNTRAINED
-    if len(out) > 1:
-        out[1, i], out[2, i] = (
-            inverse_link(value - half_width, log_target),
-            inverse_link(value + half_width, log_target),
-        )

@@ -129,7 +129,7 @@ LESSON = np.dtype([("time", np.float64), ("slot", np.uint32), ("state", np.uint3
 QUEUE = np.dtype(_of(np.int64, "first end strays page floats"))
 
 VIEW = np.dtype(_of(np.int64, "is_open number slot next"))
-FOUND = np.dtype([*_of(np.int64, "slot basis teaches need"), ("peak", np.float64)])  # of the event at hand
+FOUND = np.dtype([*_of(np.int64, "slot basis teaches need"), *_of(np.float64, "peak scale")])  # of the event at hand
 # What it needs of Python.
 NO_NEED, STEP, KEY_ROOM, PENDING_ROOM, QUEUE_ROOM, PAGE_ROOM = range(6)
 
@@ -168,10 +168,11 @@ class Series(NamedTuple):
     zone: Zone
     seasons: Records
     table: Indices  # open addressing by a key's hash; a power of two, and never more than half full
-    keys: Records  # in order of arrival, like the next three
+    keys: Records  # in order of arrival, like the next four
     profiles: Records  # by row and then key, since keys come in turn at one time
     weights: Records
     numbers: Records
+    watches: Records  # one a key if its residuals are followed, and else none
     names: Bytes
     pending: Records
     queue: Queue

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from stream_linreg import limits
-from stream_linreg.arrays import USUAL, Block
+from stream_linreg.arrays import USUAL, Block, Ints
 from stream_linreg.features import tables as t
 from stream_linreg.features.names import Names
 from stream_linreg.features.vocabulary import Vocabulary
 from stream_linreg.jit.vector import LANES, Records
+from stream_linreg.residuals.layout import WATCH
 from stream_linreg.series import layout as at
 from stream_linreg.series import records, seasons, table
 from stream_linreg.series.layout import NONE, Series
@@ -64,6 +65,7 @@ class Forecaster:
             profiles=np.zeros((0, 0), at.SLOT),
             weights=np.zeros((0, 1), at.WEIGHTS),
             numbers=np.zeros((0, 0), at.NUMBERS),
+            watches=np.zeros((0, 0), WATCH),
             names=np.zeros(0, np.uint8),
             pending=np.zeros(0, at.PENDING),
             queue=self.lessons.queue,
@@ -94,6 +96,12 @@ class Forecaster:
         ]
 
     @property
+    def taken(self) -> Ints:
+        """The count of targets that it has taken, as an array that follows it."""
+        first = at.HEAD.fields["taken"][1] // 8  # type: ignore[index]
+        return self.arrays.head.view(np.int64)[first : first + 1]
+
+    @property
     def number_columns(self) -> list[int]:
         """Those that have a slope for each key."""
         return list(self.vocabulary.tables.plain[: limits.MAX_KEY_SLOPES].tolist())
@@ -105,6 +113,11 @@ class Forecaster:
         )
         most = self.settings.max_keys if self.settings.key else 1
         self.arrays = table.reshaped(series, most, rows, len(series.number_places))
+
+    def add_watches(self) -> None:
+        """From now on, each key has a record of its residuals."""
+        if not self.arrays.watches.shape[1]:
+            self.arrays = self.arrays._replace(watches=np.zeros((len(self.arrays.keys), 1), WATCH))
 
     def make_room(self) -> None:
         """Do what the kernel has stopped for."""
@@ -170,7 +183,7 @@ class Forecaster:
     def _tables(self) -> dict[str, list[Records]]:
         """The used parts of the large arrays, each in one piece of memory."""
         series, held = self.arrays, self.head["held"]
-        tables = {name: [getattr(series, name)[:held]] for name in ("keys", "weights", "numbers")}
+        tables = {name: [getattr(series, name)[:held]] for name in ("keys", "weights", "numbers", "watches")}
         return tables | {
             "profiles": list(series.profiles[:, :held]),
             "pending": [series.pending[: self.head["pending_used"]]],
@@ -188,6 +201,7 @@ class Forecaster:
         meta = {"habits": self.habits._asdict(), "terms": list(self.term_columns)}
         meta |= {"layouts": {name: records.layout_of(getattr(series, name).dtype) for name in self._tables()}}
         state = State(meta | {"is_regular": self.is_regular, "is_plain": self.is_plain}, arrays)
+        state.meta["is_watched"] = bool(series.watches.shape[1])
         state.add("lessons", self.lessons.state())
         return state
 
@@ -196,6 +210,8 @@ class Forecaster:
         meta, arrays = state.meta, state.arrays
         self.habits, self.term_columns = Habits(**meta["habits"]), list(meta["terms"])
         self.is_regular, self.is_plain = meta["is_regular"], meta["is_plain"]
+        if meta["is_watched"]:
+            self.add_watches()
         self.lessons.restore(state.part("lessons"))
         planned = np.zeros(len(arrays["seasons.period"]), at.SEASON)
         self.arrays = self.arrays._replace(seasons=planned, queue=self.lessons.queue)

@@ -16,6 +16,7 @@ BY_KEY = {
     "keys": 0,
     "weights": 0,
     "numbers": 0,
+    "watches": 0,
     "profiles": 1,
 }  # the arrays that have an axis of keys, and which
 _INDEX_BYTES, _MOST_NAME_BYTES = 16, 1 << 30
@@ -64,7 +65,7 @@ def evicted(series: Series, count: int) -> Series:
     keep = seen_in > np.partition(seen_in, count - 1)[count - 1]  # no two are equal
     pending.drop_all(series.head, series.pending, series.keys[:held][~keep])
     names = series.names[: names_end(series)][np.repeat(keep, series.keys["name_size"][:held])]
-    for records in (series.keys, series.weights, series.numbers, *series.profiles):
+    for records in (series.keys, series.weights, series.numbers, series.watches, *series.profiles):
         whole = records.view(f"V{records.dtype.itemsize}")
         whole[: held - count] = whole[:held][keep]
         records[held - count : held].view(np.uint8)[...] = 0

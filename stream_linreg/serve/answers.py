@@ -48,7 +48,8 @@ class Answerer:
         self._require_fields(predictor, block, records)
         batch = Batch(block, Places(np.arange(1, len(block) + 1)), "http")
         lines = content(format_predictions(batch, outcome)[0]).tobytes()
-        objects = lines.replace(b"}\n", b',"model":"%s"},' % predictor.name.encode())[:-1]
+        ending = b"}," if outcome.reasons else b',"model":"%s"},' % predictor.name.encode()
+        objects = lines.replace(b"}\n", ending)[:-1]
         return b"[%s]\n" % objects if is_array else objects + b"\n"
 
     def _require_fields(self, predictor: Predictor, block: Block, records: Texts) -> None:

@@ -16,7 +16,8 @@ _COUNTS = {
     "learned": "Events learned.",
     "unlabelled": "Events that came without a target.",
     "rejected": "Events that could not be used.",
-    "passed_over": "Labelled events that came under --freeze.",
+    "passed_over": "Labelled events that taught nothing: frozen, of weight 0, or alerts.",
+    "alerts": "Labels that raised an alert.",
     "drifts": "Sharp, lasting rises in error.",
     "levels_evicted": "Levels that went to make room for others.",
     "keys_evicted": "Keys that went to make room for others.",
@@ -27,6 +28,8 @@ _SCORES = {
     "r2_frozen": "R squared of a saved copy on the events after it.",
     "rmse": "Rolling root mean squared error.",
     "mae": "Rolling mean absolute error.",
+    "deviance": "Rolling mean Poisson deviance.",
+    "coverage": "Share of the targets that fell between low and high.",
 }
 _LABEL_LEVELS = {
     "waiting": "Events that wait for their label.",
@@ -71,6 +74,7 @@ class _DaemonCollector(Collector):
             ("wild", "Events with a wild value, which the refit leaves out.", report["wild"]),
             ("levels", "Category values held.", report.get("levels", {}).get("held", 0)),
             ("keys", "Keys held.", report.get("keys", {}).get("held", 0)),
+            ("alerts_active", "Keys whose last label was an alert.", report.get("alerts", {}).get("active", 0)),
             ("warnings", "Warnings in the report.", len(report["warnings"])),
             ("alpha", "The learning rate.", report["alpha"]),
             ("events_per_second", "Events read in the last second.", snapshot.rate),
@@ -82,6 +86,9 @@ class _DaemonCollector(Collector):
         models = report["models"] | {"served": report["served"]}
         for key, text in _SCORES.items():
             yield _gauges(key, text, "model", {name: model.get(key) for name, model in models.items()})
+        for key, text in (("coverage", "Share of targets at or below it."), ("pinball", "Mean pinball loss.")):
+            by_level = {level: each[key] for level, each in report["served"].get("quantiles", {}).items()}
+            yield _gauges(f"quantile_{key}", f"Of each served quantile. {text}", "level", by_level)
         if group := report.get("group"):
             present = sum(not worker["left"] for worker in group["workers"].values())
             yield GaugeMetricFamily(

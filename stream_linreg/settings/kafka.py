@@ -46,6 +46,7 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     ] = False
 
     predictions_topic: Annotated[str | None, Meta(description="Send predictions to this topic.")] = None
+    scored_topic: Annotated[str | None, Meta(description="Send each label's score to this topic.")] = None
     rejects_topic: Annotated[str | None, Meta(description="Send rejected events to this topic.")] = None
     pack: Annotated[
         int, Meta(ge=1, description="Most predictions in one record, as JSON Lines; above 1, with no key.")
@@ -117,7 +118,7 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     @property
     def output_topics(self) -> tuple[str, ...]:
         return tuple(
-            sorted({name for name in (self.predictions_topic, self.rejects_topic) if name is not None})
+            sorted({name for name in (self.predictions_topic, self.scored_topic, self.rejects_topic) if name is not None})
         )
 
     @property

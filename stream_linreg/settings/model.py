@@ -1,6 +1,7 @@
 """Settings of the model. They are saved with it."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, structs
@@ -26,11 +27,21 @@ def is_named(name: str, names: tuple[str, ...]) -> bool:
     return name in names or ("." in name and any(name.startswith(other + ".") for other in names))
 
 
+def _level(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise SettingsError(f"--quantiles takes levels between 0 and 1, such as 0.1,0.9; not {text!r}")
+
+
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     target: Annotated[str, Meta(min_length=1, description="Field to predict.")] = "y"
     id: Annotated[
         str | None,
         Meta(description="Field echoed in predictions, which joins late labels; @key is Kafka's key."),
+    ] = None
+    weight: Annotated[
+        str | None, Meta(description="Field that holds the event's weight, in learning and in the metrics.")
     ] = None
     features: Annotated[Names, Meta(description="Use only these fields.")] = ()
     ignore: Annotated[Names, Meta(description="Leave these fields out.")] = ()
@@ -90,7 +101,10 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     power: Annotated[float, Meta(ge=0, le=1, description="P, the decay of a numeric α.")] = 0.25
     alpha_min: Annotated[Amount, Meta(description="M, the floor of a numeric α.")] = 0.0
     batch_size: Annotated[Count, Meta(description="Events whose mean gradient makes one step.")] = 1
-    loss: Annotated[Literal["squared", "huber"], Meta(description="What SGD minimises.")] = "squared"
+    loss: Annotated[
+        Literal["squared", "huber", "poisson"],
+        Meta(description="What SGD minimises. poisson is for counts, and is the refit's loss too."),
+    ] = "squared"
     l1: Annotated[Amount, Meta(description="L1 penalty of the SGD model.")] = 0.0
     l2: Annotated[Amount, Meta(description="L2 penalty of the SGD model.")] = 0.0
 
@@ -110,11 +124,20 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         Amount | Literal["auto"], Meta(description="λ of the refit; auto cross-validates.")
     ] = field(default="auto", name="lambda")
     l1_ratio: Annotated[float, Meta(ge=0, le=1, description="Share of L1 in the elastic net.")] = 0.5
-    folds: Annotated[int, Meta(ge=2, le=100, description="Contiguous folds that choose λ.")] = 5
+    folds: Annotated[int, Meta(ge=1, le=100, description="Contiguous folds that choose λ; 1 estimates without folds.")] = 5
 
     interval: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None, Meta(description="Add low and high with this coverage.")
     ] = None
+    quantiles: Annotated[Names, Meta(description="Add q, with these quantiles, such as 0.1,0.9.")] = ()
+    explain: Annotated[bool, Meta(description="Add each field's share of the prediction.")] = False
+    alert: Annotated[
+        Annotated[float, Meta(ge=1, le=1e6)] | None,
+        Meta(description="Flag residuals past this many usual sizes, and lasting shifts; learn neither."),
+    ] = None
+    alert_accept: Annotated[
+        int, Meta(ge=1, le=10**9, description="Alerts in a row, after which the change is learned.")
+    ] = 1000
     baseline: Annotated[Literal["river", "off"], Meta(description="Run river on the same events.")] = "off"
     label_wait: Annotated[Positive, Meta(description="Record time to wait for a label.", extra=SPAN)] = (
         7 * 86400.0
@@ -135,7 +158,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             if unusable := [
                 name
                 for name in (first, second)
-                if name in (self.target, self.id, self.time) or self.excludes(name)
+                if name in (self.target, self.id, self.time, self.weight) or self.excludes(name)
             ]:
                 raise SettingsError(f"--cross {pair} needs {unusable[0]!r} to be a feature")
         if len(set(map(frozenset, self.crosses))) < len(self.cross) or len(self.cross) > limits.MAX_CROSSES:
@@ -152,6 +175,19 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         if self.label_delay > self.max_waiting:
             raise SettingsError("--label-delay cannot exceed --max-waiting")
         self._check_series()
+        self._check_answers()
+
+    def _check_answers(self) -> None:
+        if self.weight and self.weight in (self.target, self.id, *self.series_fields, *self.features):
+            raise SettingsError(f"--weight needs a field of its own, and {self.weight!r} has another role")
+        if self.loss == "poisson" and self.log_target:
+            raise SettingsError("--loss poisson has a log link of its own: leave out --log-target")
+        if self.loss == "poisson" and self.baseline == "river":
+            raise SettingsError("--baseline river cannot go with --loss poisson")
+        if len(self.quantiles) > limits.MAX_QUANTILES:
+            raise SettingsError(f"--quantiles takes at most {limits.MAX_QUANTILES} levels")
+        levels = sorted(set(map(_level, self.quantiles)))
+        structs.force_setattr(self, "quantiles", tuple(map(repr, levels)))
 
     def _check_series(self) -> None:
         for name in ("time_format", "horizon", "seasons"):
@@ -175,6 +211,21 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def is_series(self) -> bool:
         """Whether events are predicted from their own past."""
         return bool(self.time or self.key)
+
+    @property
+    def fits_counts(self) -> bool:
+        """Whether the model has Poisson's log link. A forecast of counts is made in their own units."""
+        return self.loss == "poisson" and not self.is_series
+
+    @property
+    def interval_levels(self) -> tuple[float, ...]:
+        """The quantiles that are `low` and `high`."""
+        return tuple(round(0.5 + side * self.interval, 15) for side in (-0.5, 0.5)) if self.interval else ()
+
+    @property
+    def quantile_levels(self) -> list[float]:
+        """Of --quantiles and --interval together, ascending."""
+        return sorted({*map(float, self.quantiles), *self.interval_levels})
 
     @property
     def series_fields(self) -> Names:
@@ -213,11 +264,11 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         return is_named(name, self.categorical) or any(pair.partition(":")[0] == name for pair in self.cross)
 
     def only_stamps(self, name: str) -> bool:
-        """Whether the field is the time, or a part of the key that no flag makes a category as well."""
-        return name == self.time or (name in self.key and not self.is_categorical(name))
+        """Whether the field is the time, the weight, or a part of the key that no flag makes a category."""
+        return name in (self.time, self.weight) or (name in self.key and not self.is_categorical(name))
 
     def is_unread(self, name: str) -> bool:
-        return self.excludes(name) and name not in self.series_fields
+        return self.excludes(name) and name not in (*self.series_fields, self.weight)
 
     def excludes(self, name: str) -> bool:
         return is_named(name, self.ignore) or (bool(self.features) and not is_named(name, self.features))

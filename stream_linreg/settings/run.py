@@ -39,12 +39,15 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     predictions: Annotated[str | None, Meta(description="File for predictions; - is stdout.", extra=FILE)] = (
         None
     )
+    scored: Annotated[
+        str | None, Meta(description="File for each label's residual and alert; - is stdout.", extra=FILE)
+    ] = None
     rejects: Annotated[
         str | None,
         Meta(description="File for rejected events (rejects.jsonl in the state folder).", extra=FILE),
     ] = None
     overwrite: Annotated[
-        bool, Meta(description="Let a new model replace an earlier predictions or rejects file.")
+        bool, Meta(description="Let a new model replace an earlier run's output files.")
     ] = False
     report_every: Annotated[
         Seconds | None, Meta(description="Time between reports (1s on a terminal, else 10s).", extra=SPAN)
@@ -57,8 +60,8 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
             raise SettingsError("--replay needs --from-checkpoint; `inspect` lists the kept checkpoints")
         if self.state is None and (self.freeze or self.from_checkpoint is not None):
             raise SettingsError(f"{'--freeze' if self.freeze else '--from-checkpoint'} needs --state DIR")
-        if self.predictions == self.rejects == "-":
-            raise SettingsError("--predictions and --rejects cannot both go to stdout")
+        if len(piped := [name for name in ("predictions", "scored", "rejects") if getattr(self, name) == "-"]) > 1:
+            raise SettingsError(f"--{piped[0]} and --{piped[1]} cannot both go to stdout")
 
     @property
     def own_serve(self) -> Serve | None:

@@ -35,6 +35,7 @@ _NOT_FOR_WORKERS = {
     "from_checkpoint": _NO_FOLDER,
     "freeze": "a worker always learns",
     "predictions": "a file cannot be part of its transaction, so use --predictions-topic",
+    "scored": "a file cannot be part of its transaction, so use --scored-topic",
     "rejects": "a file cannot be part of its transaction, so use --rejects-topic",
 }
 
@@ -56,10 +57,13 @@ class Settings(NamedTuple):
         model = Given(self.model_overrides).load(ModelSettings, saved)
         if self.kafka.label_topic and not model.id:
             raise SettingsError("--label-topic needs --id, which joins each label to its event")
-        if self.run.serve == "group" and model.interval:
-            raise SettingsError(
-                "--interval cannot go with --serve group: only a worker's own models are scored"
-            )
+        for name in ("interval", "quantiles", "alert", "explain"):
+            if self.run.serve == "group" and getattr(model, name):
+                raise SettingsError(
+                    f"--{name} cannot go with --serve group: only a worker's own models are scored"
+                )
+        if self.local.local and (model.fits_counts or self.model_overrides.get("explain")):
+            raise SettingsError("--local fits plain least squares anew for each event: it has no --explain or poisson")
         if model.is_series and (self.fits_files or self.local.local or self.run.serve in ("sgd", "refit")):
             what = (
                 "`fit`" if self.fits_files else "--local" if self.local.local else f"--serve {self.run.serve}"

@@ -1,9 +1,10 @@
-"""Sums of products over rows: dense for the columns that most rows have, sparse for the rest.
+"""Weighted sums of products over rows: dense for the columns that most rows have, sparse for the rest.
 
 A *term* is `2 * column` for the column's value less its origin (0 where absent), or `2 * column + 1` for
 the 0/1 presence of a numeric column that some rows lack.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,6 +118,12 @@ def _add_row(rows: Rows, i: Any, work: _Work, line: Floats) -> None:
     for c in range(u64(rows.starts[i]), u64(rows.starts[i + u64(1)])):
         rare = _put(work, line, rare, u32(rows.columns[c]), rows.values[c])
     line[common - u64(2)], line[common - u64(1)] = rows.y[i] - work.y_origin, 1.0
+    if len(rows.weights):
+        root = math.sqrt(rows.weights[i])
+        for b in range(common):
+            line[b] *= root
+        for a in range(rare):
+            work.values[a] *= root
     whole_vectors = common & ~u64(LANES - 1)
     for a in range(rare):
         sums, value = work.sums[work.places[a]], work.values[a]

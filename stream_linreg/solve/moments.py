@@ -27,9 +27,10 @@ class Moments(NamedTuple):
     origin: Floats
     mean: Floats
     scatter: Floats
+    weight: float  # of all the rows
 
 
-_EMPTY = Moments(0, np.zeros(0, np.int64), np.zeros(0, np.bool_), np.zeros(1), np.zeros(1), np.zeros((1, 1)))
+_EMPTY = Moments(0, np.zeros(0, np.int64), np.zeros(0, np.bool_), np.zeros(1), np.zeros(1), np.zeros((1, 1)), 0.0)
 
 
 def summarise(rows: Rows, columns: Columns, found: Survey | None = None) -> Moments:
@@ -39,7 +40,8 @@ def summarise(rows: Rows, columns: Columns, found: Survey | None = None) -> Mome
     terms, origin, sums, order = gram(rows, columns, found)
     mean, scatter = np.empty(len(origin)), np.empty((len(origin), len(origin)))
     _about_mean(sums, order, mean, scatter)
-    return Moments(rows.size, terms, columns.numeric[terms >> 1], origin, mean, scatter)
+    weight = float(rows.weights.sum() if len(rows.weights) else rows.size)
+    return Moments(rows.size, terms, columns.numeric[terms >> 1], origin, mean, scatter, weight)
 
 
 @kernel
@@ -73,7 +75,7 @@ def reindex(moments: Moments, new_column_of: Ints, copies: Sequence[tuple[int, i
     with_y = np.append(order, len(moments.terms))
     origin, mean = moments.origin[with_y], moments.mean[with_y]
     scatter = moments.scatter[np.ix_(with_y, with_y)]
-    return Moments(moments.rows, terms, moments.numeric[order], origin, mean, scatter)
+    return Moments(moments.rows, terms, moments.numeric[order], origin, mean, scatter, moments.weight)
 
 
 def merge(parts: Sequence[Moments]) -> Moments:
@@ -85,7 +87,7 @@ def merge(parts: Sequence[Moments]) -> Moments:
     scatter = (frame.offsets.T * frame.counts) @ frame.offsets
     for k in range(len(parts)):
         frame.add_scatter(k, scatter)
-    return Moments(frame.rows, frame.terms, frame.numeric, frame.origin, frame.mean, scatter)
+    return Moments(frame.rows, frame.terms, frame.numeric, frame.origin, frame.mean, scatter, frame.weight)
 
 
 class Frame:
@@ -94,7 +96,8 @@ class Frame:
     def __init__(self, parts: Sequence[Moments]) -> None:
         self._parts = parts
         self.rows = sum(part.rows for part in parts)
-        self.counts = np.array([part.rows for part in parts], np.float64)
+        self.counts = np.array([part.weight for part in parts], np.float64)
+        self.weight = float(self.counts.sum())
         self.terms, self.numeric = parts[0].terms, parts[0].numeric
         self._places: list[Ints] | None = None
         layout = self.terms.tobytes()
@@ -104,7 +107,7 @@ class Frame:
         else:
             origins, means = self._unite()
         self.presences = (self.terms & 1).nonzero()[0]
-        shares = self.counts / self.rows
+        shares = self.counts / self.weight
         if len(self.presences):
             means = self._shift_with_gaps(origins, means)
         else:

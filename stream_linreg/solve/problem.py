@@ -25,7 +25,7 @@ class Split(NamedTuple):
 @kernel
 def _hold_out(
     whole: Floats,
-    rows: int,
+    rows: float,
     count: float,
     away: float,
     unit: Floats,
@@ -46,16 +46,18 @@ class Problem:
 
     Its features are the terms that vary, each over its population deviation, with missing values filled by
     the mean and presence turned into an indicator of absence. Without an intercept they are not centred.
+    With a problem that it is `like`, of the same rows under other weights, the deviations are that one's.
     """
 
-    def __init__(self, folds: Sequence[Moments], columns: Columns, intercept: bool) -> None:
+    def __init__(self, folds: Sequence[Moments], columns: Columns, intercept: bool, like: "Problem | None" = None) -> None:
         frame = self._frame = Frame(folds)
-        self.rows, self.folds = frame.rows, len(folds)
+        self.rows, self.weight, self.folds = frame.rows, frame.weight, len(folds)
+        self.size = max(self.weight, self.rows)  # observations: a weight counts rows, unless they sum to fewer
         self.intercept, self._columns = intercept, columns
         scatter = (frame.offsets.T * frame.counts) @ frame.offsets
         for k in range(len(folds)):
             frame.add_scatter(k, scatter)
-        deviation = np.sqrt(np.maximum(scatter.diagonal(), 0.0) / self.rows)
+        deviation = np.sqrt(np.maximum(scatter.diagonal(), 0.0) / self.weight)
         self._level = frame.origin + frame.mean  # each term's mean; a presence's is less 1
         self._level[frame.presences] -= 1.0
         if not intercept:
@@ -63,11 +65,15 @@ class Problem:
         deviation[frame.presences] *= -1.0
         deviation[-1] = 1.0
         deviation[:-1] *= columns.live[frame.terms >> 1]
+        if like:
+            by_term = np.zeros(2 * len(columns.names))
+            by_term[like.terms] = like.scale
+            deviation[:-1] = by_term[frame.terms]
         self._used = deviation.nonzero()[0]
         self._unit = 1.0 / deviation[self._used]
         self.terms = frame.terms[self._used[:-1]]
         self.scale: Floats = deviation[self._used[:-1]]
-        self.products = self._standardise(scatter) / self.rows  # mean products of the features and y
+        self.products = self._standardise(scatter) / self.weight  # mean products of the features and y
         self.means: Floats = self._level[self._used] * self._unit  # their means before centring
         if not intercept:
             self.products += self.means[:, None] * self.means
@@ -94,7 +100,7 @@ class Problem:
         presences = self._frame.presences
         factor = factor.copy()
         factor[:, presences - 1] += (origin - self._frame.origin)[presences - 1] * factor[:, presences]
-        factor = factor[:, self._used] * (self._unit / np.sqrt(self.rows))
+        factor = factor[:, self._used] * (self._unit / np.sqrt(self.weight))
         return factor if self.intercept else np.vstack((self.means, factor))
 
     def splits(self) -> Iterator[Split]:
@@ -118,9 +124,14 @@ class Problem:
                 frame.add_scatter(k, own, kept)
                 # Leaving a fold out moves the mean away from it by this factor.
                 count = float(frame.counts[k])
-                away = self.rows / (self.rows - count) if self.intercept else 1.0
-                _hold_out(self.products, self.rows, count, away, self._unit, offsets[k], rest, own)
+                away = self.weight / (self.weight - count) if self.intercept else 1.0
+                _hold_out(self.products, self.weight, count, away, self._unit, offsets[k], rest, own)
             yield Split(fitted, held)
+
+    def theta(self, model: LinearModel) -> Floats:
+        """A model's coefficients on the standardised features."""
+        columns = self.terms >> 1
+        return np.where(self.terms & 1, -model.missing[columns], model.coef[columns]) * self.scale
 
     def model(self, theta: Floats) -> LinearModel:
         """The model whose coefficients on the standardised features are `theta`."""

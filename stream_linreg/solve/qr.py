@@ -24,7 +24,7 @@ class Factor:
     """The triangle R of the matrix [1, terms, y] of all rows so far. New terms may come at any time."""
 
     def __init__(self) -> None:
-        self._rows = 0
+        self._rows, self._weight = 0, 0.0
         self._terms: Ints = np.zeros(0, np.int64)
         self._numeric: Flags = np.zeros(0, np.bool_)
         self._origin: Floats = np.zeros(1)
@@ -46,8 +46,10 @@ class Factor:
             new[:, 0] = 1.0
             new[:, 1:-1] = term_matrix(block, columns, self._terms, self._origin[:-1])
             new[:, -1] = block.y - self._origin[-1]
+            if len(block.weights):
+                new *= np.sqrt(block.weights)[:, None]
             self._triangle = np.asarray(np.linalg.qr(stack, mode="r"))
-        self._rows += rows.size
+        self._rows, self._weight = self._rows + rows.size, self._weight + float(rows.all_weights.sum())
 
     def _widen(self, rows: Rows, columns: Columns) -> None:
         (count, first, *_), numeric = survey(rows, columns), columns.numeric
@@ -73,9 +75,10 @@ class Factor:
         """The rows' problem, and a matrix F with FᵀF equal to its products."""
         mean, centred = self._triangle[0, 1:] / self._triangle[0, 0], self._triangle[1:, 1:].copy()
         # A category that every row has is constant, though rounding leaves it a trace of variance.
-        always = np.append(~self._numeric, False) & (np.abs(mean - 1) < 0.5 / self._rows)
+        always = np.append(~self._numeric, False) & (np.abs(mean - 1) < 0.5 / max(self._rows, self._weight))
         centred[:, always] = 0.0
-        moments = Moments(self._rows, self._terms, self._numeric, self._origin, mean, centred.T @ centred)
+        scatter = centred.T @ centred
+        moments = Moments(self._rows, self._terms, self._numeric, self._origin, mean, scatter, self._weight)
         problem = Problem([moments], columns, intercept)
         return problem, problem.root(centred, self._origin)
 
@@ -102,8 +105,12 @@ def least_squares(problem: Problem, root: Floats) -> LeastSquares:
 def refine(problem: Problem, fit: LeastSquares, rows: Rows) -> LeastSquares:
     """Iterative refinement, with the residuals of all the rows in extended precision."""
     features, y = problem.features(rows, np.longdouble), rows.y.astype(np.longdouble)
+    weights = rows.weights.astype(np.longdouble) if len(rows.weights) else None
     if problem.intercept:
-        features, y = features - features.mean(axis=0), y - y.mean()
+        features, y = features - np.average(features, 0, weights), y - np.average(y, 0, weights)
+    if weights is not None:
+        roots = np.sqrt(weights / weights.mean())
+        features, y = features * roots[:, None], y * roots
     theta = fit.theta.astype(np.longdouble)
     for _ in range(_REFINEMENTS):
         theta += fit.spread @ ((y - features @ theta) @ features @ fit.spread) / rows.size

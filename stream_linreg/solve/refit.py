@@ -46,6 +46,9 @@ class Solver(NamedTuple):
             return lasso(problem.products, penalty, self.l1_ratio)
         return ridge(problem.products, penalty, problem.scale)
 
+    def cost(self, theta: Floats, penalty: float) -> float:
+        return float(penalty * (self.l1_ratio * np.abs(theta).sum() + (1 - self.l1_ratio) / 2 * theta @ theta))
+
     def freedom(self, problem: Problem, penalties: Floats, path: Floats) -> Floats:
         """The effective number of parameters at each penalty, given θ by feature and penalty."""
         spectrum = np.linalg.eigvalsh(problem.products[:-1, :-1])
@@ -79,7 +82,7 @@ def cross_validate(problem: Problem, solver: Solver, penalties: Floats) -> Float
     errors = np.zeros(len(penalties))
     for fitted, held in problem.splits():
         errors += _squared_errors(held, solver.path(fitted, penalties))
-    return errors / problem.rows
+    return errors / problem.weight
 
 
 def _squared_errors(products: Floats, path: Floats) -> Floats:
@@ -91,6 +94,6 @@ def _estimate_errors(problem: Problem, solver: Solver, penalties: Floats) -> Flo
     """Generalised cross-validation, for a single fold: the error in the fit, inflated by its freedom."""
     products = problem.products[None]
     path = solver.path(products, penalties)
-    spare = problem.rows - solver.freedom(problem, penalties, path[0])
-    inflation = (problem.rows / np.maximum(spare, 0.5)) ** 2
+    spare = problem.size - solver.freedom(problem, penalties, path[0])
+    inflation = (problem.size / np.maximum(spare, 0.5)) ** 2
     return np.where(spare > 0.5, _squared_errors(products, path) * inflation, np.inf)

@@ -15,9 +15,11 @@ from msgspec import structs
 from stream_linreg.arrays import Columns, LinearModel
 from stream_linreg.rows import survey
 from stream_linreg.settings.model import ModelSettings
+from stream_linreg.solve.counts import EXACT, ROUGH, fit_counts, parabolas
+from stream_linreg.solve.moments import Moments
 from stream_linreg.solve.refit import Fit, fit_moments
 from stream_linreg.solve.schedule import WINDOW, Shape, plan
-from stream_linreg.solve.window import Segment, Window, fold_moments, restored_segments, segments_state
+from stream_linreg.solve.window import Segment, Window, fold_moments, fold_rows, restored_segments, segments_state
 from stream_linreg.state import State
 
 PLAN_SAMPLE = 1_000  # rows
@@ -38,8 +40,16 @@ class Request:
     """A fit of some segments. Its answer is the same whenever it is solved, and by whichever thread."""
 
     def __init__(
-        self, segments: Sequence[Segment], size: int, columns: Columns, settings: ModelSettings
+        self,
+        segments: Sequence[Segment],
+        size: int,
+        columns: Columns,
+        settings: ModelSettings,
+        start: Refit | None,
+        is_scheduled: bool,
     ) -> None:
+        """A fit of counts goes on from `start`, and is rough if it `is_scheduled`."""
+        self._start, self._is_rough = start.fit if start else None, is_scheduled and settings.fits_counts
         self.segments, self.size, self.columns, self.settings = segments, size, columns, settings
         self.at = segments[-1].end
         self._future: Future[None] | None = None
@@ -68,7 +78,12 @@ class Request:
 
     def _solve(self) -> None:
         folds, judged = fold_moments(self.segments, self.size, self.settings.folds, self.columns)
-        self._answer = Refit(fit_moments(folds, self.columns, self.settings), self.at), judged
+        if self.settings.fits_counts and folds:
+            rows, tolerance = fold_rows(judged, self.size, self.settings.folds, self.columns), ROUGH if self._is_rough else EXACT
+            fit = fit_counts(rows, folds, self.columns, self.settings, self._start, tolerance).fit
+        else:
+            fit = fit_moments(folds, self.columns, self.settings)
+        self._answer = Refit(fit, self.at), judged
 
 
 class Refits:
@@ -100,7 +115,7 @@ class Refits:
             installed = self._install(self._pending)
         period = learned // self.schedule.refit_every
         if is_request := learned == self._next_request:
-            self._pending = self._request(columns, self._penalty_for(period))
+            self._pending = self._request(columns, self._penalty_for(period), is_scheduled=True)
         if learned == 1 or (is_request and (period < PLAN_EVERY or period % PLAN_EVERY == 0)):
             self._plan(columns)
         if is_request and self._pending:
@@ -116,9 +131,19 @@ class Refits:
             return self.installed.fit.penalty
         return self.settings.penalty
 
-    def _request(self, columns: Columns, penalty: float | Literal["auto"]) -> Request:
+    def _request(self, columns: Columns, penalty: float | Literal["auto"], is_scheduled: bool = False) -> Request:
         settings = structs.replace(self.settings, penalty=penalty)
-        return Request(self.window.segments(columns), self.schedule.window, columns, settings)
+        segments = self.window.segments(columns)
+        return Request(segments, self.schedule.window, columns, settings, self.installed, is_scheduled)
+
+    def folds(self, columns: Columns) -> list[Moments]:
+        """The window as least squares. Counts are so only near some model, which is the installed fit."""
+        cuts = self.schedule.window, self.settings.folds, columns
+        folds, judged = fold_moments(self.window.segments(columns), *cuts)
+        if self.settings.fits_counts and folds:
+            fit = self.installed.fit if self.installed else self._request(columns, self.settings.penalty).answer()[0].fit
+            return parabolas(fold_rows(judged, *cuts), columns, fit.model).folds
+        return folds
 
     def _install(self, request: Request) -> Fit:
         self._pending, (self.installed, judged) = None, request.answer()
@@ -155,6 +180,7 @@ class Refits:
         if learned == (self.latest.at if self.latest else 0) or (self._extra and not wait):
             return
         asked = [request for request in (self._extra, self._pending) if request and request.at == learned]
+        asked = [request for request in asked if request is self._extra or not self.settings.fits_counts]
         self._extra = asked[0] if asked else self._request(columns, self.settings.penalty)
         if wait:
             self._extra.answer()
@@ -197,7 +223,7 @@ class Refits:
             segments = [sealed.get((each.first, each.end), each) for each in restored_segments(pending)]
             settings = structs.replace(self.settings, penalty=pending.meta["lambda"])
             self._pending = Request(
-                segments, pending.meta["size"], columns.as_of(pending.arrays["live"]), settings
+                segments, pending.meta["size"], columns.as_of(pending.arrays["live"]), settings, self.installed, True
             )
             self._due = pending.meta["due"]
         self._set_stops()

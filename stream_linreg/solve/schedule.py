@@ -69,6 +69,8 @@ def plan(settings: ModelSettings, shape: Shape) -> Schedule:
     solving = 450.0 * columns**2 + 0.2 * columns**3
     summing = 0.04 * cells**2 * min(window, WINDOW) if cells > 64 else 0.0
     every = max(1, round((solving + summing) / (50.0 + 2.0 * cells) / REFIT_EVERY)) * REFIT_EVERY
+    if settings.fits_counts:  # such a fit passes over the whole window, and can reuse no segment's sums
+        every = max(2 * every, WINDOW)
     if columns <= NARROW_COLUMNS:
         return Schedule(window, settings.refit_every or every)
     # With far fewer rows than columns, a fit takes long and explains next to nothing.

@@ -134,7 +134,7 @@ def one_part_stands_out(parts: Sequence[Moments], width: int) -> bool:
         columns = np.append(part.terms >> 1, width)[values]
         centre[k, columns], variance[k, columns] = (
             part.origin[values],
-            part.scatter.diagonal()[values] / part.rows,
+            part.scatter.diagonal()[values] / part.weight,
         )
     each = np.arange(width + 1)
     middle = np.sort(centre, axis=0)[(np.count_nonzero(centre == centre, axis=0) - 1) // 2, each]

@@ -1,13 +1,13 @@
 """The last learned rows, in segments that never change once they are sealed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
 from stream_linreg import limits
-from stream_linreg.arrays import Columns, Flags, Rows
+from stream_linreg.arrays import NO_FLOATS, Columns, Flags, Rows
 from stream_linreg.rows import Survey, empty_rows, joined, select, survey, tail, trimmed, widened, with_room
 from stream_linreg.solve.moments import Moments, merge, summarise
 from stream_linreg.solve.wild import one_part_stands_out, tame_rows
@@ -42,19 +42,19 @@ class Segment:
             return self
         return Segment(self.first, self.rows, keep.copy() if self.keep is None else keep & self.keep)
 
+    def tame(self, first: int, end: int) -> Rows:
+        """Its rows that are not wild, among the learned events `first:end`."""
+        first, end = max(first - self.first, 0), min(end, self.end) - self.first
+        rows = self.rows.cut(first, end)
+        return rows if self.keep is None else select(rows, self.keep[first:end])
+
     def moments(self, first: int, end: int, columns: Columns) -> Moments:
         """Of its tame rows among the learned events `first:end`. Those of all its rows are taken once."""
-        first, end = max(first - self.first, 0), min(end, self.end) - self.first
         added = len(columns.copies(self.rows.width)) + len(columns.new_hinges(self.rows.width))
-        is_whole = end - first == self.rows.size
+        is_whole = first <= self.first and end >= self.end
         if is_whole and (known := self._moments.get(added)):
             return known
-        rows = (
-            self.rows.cut(first, end)
-            if self.keep is None
-            else select(self.rows.cut(first, end), self.keep[first:end])
-        )
-        found = self.found if is_whole and self.keep is None and not added else None
+        rows, found = self.tame(first, end), self.found if is_whole and self.keep is None and not added else None
         moments = summarise(widened(rows, columns) if added else rows, columns, found)
         if is_whole:
             self._moments = {added: moments}
@@ -88,8 +88,20 @@ def fold_moments(
     return folds, segments
 
 
+def fold_rows(segments: Sequence[Segment], size: int, count: int, columns: Columns) -> list[Callable[[], list[Rows]]]:
+    """The rows of the same folds."""
+    folds = [[widened(each.tame(*span), columns) for each in within] for span, within in _spans(segments, size, count)]
+    return [fold.copy for fold in folds]
+
+
 def _cut(segments: Sequence[Segment], size: int, count: int, columns: Columns) -> list[Moments]:
-    """Between segments, if those are small enough."""
+    spans = _spans(segments, size, count)
+    folds = [merge([each.moments(*span, columns) for each in within]) for span, within in spans]
+    return [fold for fold in folds if fold.rows]
+
+
+def _spans(segments: Sequence[Segment], size: int, count: int) -> list[tuple[tuple[int, int], list[Segment]]]:
+    """Each fold's events, and the segments that have them. Cuts fall between segments, if those are small."""
     if not segments:
         return []
     end = segments[-1].end
@@ -98,17 +110,10 @@ def _cut(segments: Sequence[Segment], size: int, count: int, columns: Columns) -
     if max(segment.rows.size for segment in segments[-2:]) * count <= end - start:
         ends = [segment.end for segment in segments if segment.end > start]
         cuts = [ends[k] for k in np.abs(np.subtract.outer(cuts, ends)).argmin(axis=1)]
-    folds = [
-        merge(
-            [
-                each.moments(first, last, columns)
-                for each in segments
-                if first < each.end and each.first < last
-            ]
-        )
+    return [
+        ((first, last), [each for each in segments if first < each.end and each.first < last])
         for first, last in pairwise(sorted({start, *cuts, end}))
     ]
-    return [fold for fold in folds if fold.rows]
 
 
 class Window:
@@ -133,7 +138,14 @@ class Window:
 
     def make_room(self, columns: Columns, until: int) -> None:
         """For rows up to that count of events, and for the next one's tail however long."""
+        weights = self.open.weights[: self.filled]
         self.open = with_room(self.open, self.filled, columns, until - self.open_first, limits.MAX_COLUMNS)
+        if len(self.open.weights) < self.open.size:
+            self.open = self.open._replace(weights=np.append(weights, np.ones(self.open.size - len(weights))))
+
+    def _open_rows(self) -> Rows:
+        rows = self.open.cut(0, self.filled)
+        return rows._replace(weights=NO_FLOATS) if (rows.weights == 1).all() else rows
 
     def seal(self, size: int, columns: Columns) -> Segment:
         segment = self._open_segment(columns)
@@ -144,7 +156,7 @@ class Window:
         return segment
 
     def _open_segment(self, columns: Columns) -> Segment:
-        rows = judged = self.open.cut(0, self.filled)
+        rows = judged = self._open_rows()
         if 0 < rows.size < CONTEXT and self.sealed:
             before = self.sealed[-1].rows
             judged = joined([before.cut(max(0, before.size - CONTEXT), before.size), rows], columns)
@@ -175,14 +187,14 @@ class Window:
 
     def rows(self, size: int, columns: Columns) -> Rows:
         """A copy of the last rows."""
-        segments = [*self.sealed, Segment(self.open_first, self.open.cut(0, self.filled), None)]
+        segments = [*self.sealed, Segment(self.open_first, self._open_rows(), None)]
         start = self.end - size
         return joined(
             [s.rows.cut(max(0, start - s.first), s.rows.size) for s in segments if s.end > start], columns
         )
 
     def state(self) -> State:
-        state = segments_state([*self.sealed, Segment(self.open_first, self.open.cut(0, self.filled), None)])
+        state = segments_state([*self.sealed, Segment(self.open_first, self._open_rows(), None)])
         state.meta["wild"] = self._wild_sealed
         return state
 

@@ -1,6 +1,6 @@
-"""A batch's predictions and rejects as JSON Lines.
+"""A batch's predictions, scores and rejects as JSON Lines.
 
-Both functions return the lines and each line's event index. A line's span leaves out the newline that
+The functions return the lines and each line's event index. A line's span leaves out the newline that
 follows it, and the lines are contiguous from the start of `data`.
 """
 
@@ -8,7 +8,7 @@ import base64
 from collections.abc import Sequence
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii as _quoted
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from stream_linreg.arrays import PADDING, Bytes, Flags, Indices, Ints, Outcome, 
 from stream_linreg.formats.blocks import padded
 from stream_linreg.formats.output.digits import MAX_FLOAT_BYTES, MAX_INTEGER_BYTES, put_float, put_integer
 from stream_linreg.jit import inline, kernel
-from stream_linreg.jit.words import store_word, u64
+from stream_linreg.jit.words import store_word, u64, word_at
 from stream_linreg.ports import Batch, Places
 
 
@@ -26,15 +26,14 @@ def _word(text: bytes) -> Any:
 
 _AT, _ID, _ESCAPE, _END = _word(b'{"at":'), _word(b',"id":"'), _word(b"\\u00"), _word(b"}\n")
 _KEY = _word(b',"key":"')
-_KEYS = (b',"y_pred":', b',"y":', b',"low":', b',"high":')
-_KEY_WORDS = np.array([(_word(key[:8]), _word(key[8:]), len(key)) for key in _KEYS], np.uint64)
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _LINE_BYTES = 34 + 2 * MAX_INTEGER_BYTES  # with the punctuation of `at`, `id` and `key`
-_NUMBER_BYTES = 10 + MAX_FLOAT_BYTES
 _ESCAPE_BYTES = 6
-_HASH = ord("#")
+_HASH, _COMMA, _BRACE = b"#,}"
 
 _NO_TEXTS = Texts(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))
+_NO_INTS = np.empty(0, np.int64)
+_NO_REASONS = _NO_INTS, _NO_INTS, _NO_INTS, np.empty(0, np.int32), _NO_INTS, _NO_TEXTS
 
 
 @inline
@@ -55,21 +54,61 @@ def _put_escaped(out: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
     return at
 
 
+class _Heads(NamedTuple):
+    """What lines begin with. Empty arrays stand for absent ones."""
+
+    numbers: Ints
+    prefixes: Texts
+    which: Indices
+    ranks: Ints
+    ids: Texts
+    id_is_number: Flags
+    keys: Texts
+
+
+class _Tails(NamedTuple):
+    """What follows. Each column of floats comes after a text, and each event has one of the `endings`."""
+
+    before: Texts
+    columns: Ints  # the bits of the floats
+    endings: Texts
+    ending_of: Ints  # by event; empty if all have the first
+    starts: Ints  # this and the rest are of `Reasons`, and empty without them
+    ends: Ints
+    learned: Ints
+    parts: Indices
+    shares: Ints
+    names: Texts
+
+
+@inline
+def _put_text(out: Bytes, at: int, texts: Texts, which: int) -> int:
+    start, size = texts.starts[u64(which)], texts.ends[u64(which)] - texts.starts[u64(which)]
+    for k in range(0, size, 8):
+        store_word(out, at + k, word_at(texts.data, start + k))
+    return int(at + size)
+
+
+@inline
+def _put_tail(out: Bytes, at: int, tails: _Tails, event: Any) -> int:
+    for column in range(len(tails.columns)):
+        at = put_float(out, _put_text(out, at, tails.before, column), tails.columns[column, event])
+    at = _put_text(out, at, tails.endings, tails.ending_of[event] if len(tails.ending_of) else 0)
+    if len(tails.starts):
+        at = _put_text(out, put_integer(out, at, tails.learned[event]), tails.names, len(tails.names.starts) - 1)
+        for k in range(u64(tails.starts[event]), u64(tails.ends[event])):
+            at = put_float(out, _put_text(out, at, tails.names, tails.parts[k]), tails.shares[k])
+            out[u64(at)] = _COMMA
+            at += 1
+        at -= tails.starts[event] < tails.ends[event]
+        out[u64(at)] = _BRACE
+        at += 1
+    return at
+
+
 @kernel
-def _put_predictions(
-    out: Bytes,
-    ends: Ints,
-    events: Ints,
-    numbers: Ints,
-    prefixes: Texts,
-    which: Indices,
-    ranks: Ints,
-    ids: Texts,
-    id_is_number: Flags,
-    keys: Texts,
-    columns: Ints,
-) -> None:
-    """`columns` holds the bits of y_pred, y and maybe low and high. Empty arrays stand for absent ones."""
+def _put_lines(out: Bytes, ends: Ints, events: Ints, heads: _Heads, tails: _Tails) -> None:
+    numbers, prefixes, which, ranks, ids, id_is_number, keys = heads
     at = 0
     for line in range(len(events)):
         event = u64(events[line])
@@ -96,10 +135,7 @@ def _put_predictions(
             at = _put_escaped(out, at + 8, keys.data, keys.starts[event], keys.ends[event])
             out[u64(at)] = 34
             at += 1
-        for column in range(len(columns)):
-            store_word(out, at, _KEY_WORDS[column, 0])
-            store_word(out, at + 8, _KEY_WORDS[column, 1])
-            at = put_float(out, at + int(np.int64(_KEY_WORDS[column, 2])), columns[column, event])
+        at = _put_tail(out, at, tails, event)
         store_word(out, at, _END)
         ends[line] = at + 1
         at += 2
@@ -107,24 +143,50 @@ def _put_predictions(
 
 def format_predictions(batch: Batch, outcome: Outcome) -> tuple[Texts, Ints]:
     """One line for each event that has a prediction."""
-    events = np.flatnonzero(outcome.y_pred == outcome.y_pred)
-    places, ids, id_is_number = batch.places, batch.block.ids or _NO_TEXTS, batch.block.id_is_number
-    bounds = [] if outcome.low is None or outcome.high is None else [outcome.low, outcome.high]
-    columns = np.array([outcome.y_pred, outcome.y, *bounds]).view(np.int64)
+    y_pred = outcome.y_pred
     if outcome.withheld is not None and outcome.withheld.any():
-        columns.view(np.float64)[0, outcome.withheld != 0] = np.nan
-    prefixes = _opened_strings(places.prefixes)
+        y_pred = np.where(outcome.withheld, np.nan, y_pred)
+    columns, closing = {',"y_pred":': y_pred, ',"y":': outcome.y}, "}" * bool(outcome.quantiles)
+    if outcome.low is not None and outcome.high is not None:
+        columns |= {',"low":': outcome.low, ',"high":': outcome.high}
+    for number, (level, values) in enumerate(outcome.quantiles.items()):
+        columns[f',"{level}":' if number else f',"q":{{"{level}":'] = values
+    rest: tuple[Any, ...] = _texts((closing,)), _NO_INTS, *_NO_REASONS
+    if reasons := outcome.reasons:
+        columns[f'{closing},"base":'] = reasons.base
+        endings = _texts(tuple(f',"model":{_quoted(model)},"learned":' for model in reasons.models))
+        names = _texts((*(f"{_quoted(name)}:" for name in reasons.names), ',"parts":{'))
+        shares = reasons.parts, reasons.shares.view(np.int64)
+        rest = endings, reasons.model, reasons.starts, reasons.ends, reasons.learned, *shares, names
+    tails = _Tails(_texts(tuple(columns)), np.array([*columns.values()]).view(np.int64), *rest)
+    return _format(batch, outcome.y_pred == outcome.y_pred, batch.block.ids, outcome.keys, tails)
 
-    line_bytes = _LINE_BYTES + len(columns) * _NUMBER_BYTES + _longest(prefixes)
-    keys = outcome.keys or _NO_TEXTS
+
+def format_scored(batch: Batch, outcome: Outcome) -> tuple[Texts, Ints]:
+    """One line for each label that was matched with its prediction."""
+    scored = outcome.scored
+    assert scored is not None
+    before = _texts((',"y":', ',"y_pred":', ',"residual":', ',"z":'))
+    columns = np.array([scored.y, scored.y_pred, scored.y - scored.y_pred, scored.z]).view(np.int64)
+    endings = _texts((',"alert":false', ',"alert":true')), scored.alert.astype(np.int64)
+    return _format(batch, scored.y == scored.y, scored.ids, scored.keys, _Tails(before, columns, *endings, *_NO_REASONS))
+
+
+def _format(batch: Batch, chosen: Flags, ids: Texts | None, keys: Texts | None, tails: _Tails) -> tuple[Texts, Ints]:
+    events, places, id_is_number = np.flatnonzero(chosen), batch.places, batch.block.id_is_number
+    prefixes, ids, keys = _opened_strings(places.prefixes), ids or _NO_TEXTS, keys or _NO_TEXTS
+    line_bytes = _LINE_BYTES + _longest(prefixes) + _longest(tails.endings)
+    line_bytes += len(tails.before.data) - PADDING + len(tails.columns) * MAX_FLOAT_BYTES
     id_bytes = sum(int(np.sum(t.ends - t.starts, where=t.starts >= 0)) for t in (ids, keys) if len(t.starts))
-    out = np.empty(len(events) * line_bytes + id_bytes * _ESCAPE_BYTES + PADDING, np.uint8)
+    part_bytes = 0
+    if len(tails.starts):
+        uses, sizes = np.bincount(tails.parts, minlength=len(tails.names.starts)), tails.names.ends - tails.names.starts
+        part_bytes = int(uses @ (sizes + MAX_FLOAT_BYTES + 1)) + len(events) * (MAX_INTEGER_BYTES + int(sizes[-1]) + 1)
+    out = np.empty(len(events) * line_bytes + id_bytes * _ESCAPE_BYTES + part_bytes + PADDING, np.uint8)
     ends = np.empty(len(events), np.int64)
     which = np.empty(0, np.int32) if places.which is None or not places.prefixes else places.which
     flags = np.empty(0, np.bool_) if id_is_number is None else id_is_number
-    _put_predictions(
-        out, ends, events, places.numbers, prefixes, which, places.ranks, ids, flags, keys, columns
-    )
+    _put_lines(out, ends, events, _Heads(places.numbers, prefixes, which, places.ranks, ids, flags, keys), tails)
 
     lines = lines_ending_at(out, ends)
     if id_bytes and content(lines).max(initial=0) > 127:  # a Kafka key may be any bytes; JSON must be UTF-8
@@ -185,10 +247,15 @@ def _split_lines(text: bytes) -> Texts:
     return lines_ending_at(data, np.flatnonzero(data == 10))
 
 
+@lru_cache(maxsize=16)
+def _texts(texts: Sequence[str]) -> Texts:
+    return _split_lines("".join(text + "\n" for text in texts).encode())
+
+
 @lru_cache(maxsize=4)
 def _opened_strings(texts: Sequence[str]) -> Texts:
     """Each text as a JSON string that lacks its closing quote."""
-    return _split_lines("".join(_quoted(text)[:-1] + "\n" for text in texts).encode())
+    return _texts(tuple(_quoted(text)[:-1] for text in texts))
 
 
 def _longest(texts: Texts) -> int:

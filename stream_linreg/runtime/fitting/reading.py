@@ -73,12 +73,12 @@ class Reading(Stage):
 
     def step(self, batch: Batch) -> Outcome:
         block = batch.block
-        self._rows, y, rejects = self.encoder.encode(block, grow=self.required is None)
+        self._rows, y, rejects = self.encoder.encode(block, self.required is None, weighed=True)
         if self.review:
             self.review.see(block, self._rows)
         if self.engine:
             self.engine.step(block)
-        has_y = ~np.isnan(self._rows.y)
+        has_y = ~np.isnan(y)
         self.labelled += (labelled := int(np.count_nonzero(has_y)))
         self.left_out["rejected"] += len(rejects)
         self.left_out["unlabelled"] += len(block) - labelled - len(rejects)

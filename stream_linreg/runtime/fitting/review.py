@@ -11,6 +11,7 @@ from stream_linreg.features.roles import Roles, some
 from stream_linreg.features.units import Units
 from stream_linreg.monitor.codes import CODES, find_codes
 from stream_linreg.monitor.warnings import SAMPLE_CELLS, find_sentinel, numbers_of, numeric_fields
+from stream_linreg.monitor.warnings import codes_in
 from stream_linreg.rows import joined, select
 
 
@@ -43,7 +44,7 @@ class Review:
             )
         columns = self._vocabulary.columns
         sample = joined(self._sample, columns)
-        if codes := find_codes(sample, columns, numeric_fields(self._vocabulary), lambda: model):
+        if codes := codes_in(self._vocabulary, sample, lambda: model):
             found.append(f"{some(codes)}: {CODES}")
         return [*found, *self._of_values(sample)]
 

@@ -13,9 +13,13 @@ _SEGMENT_BYTES = 64 << 20
 
 
 class Digest:
-    """Given the number of `rows` to come, folds are scikit-learn's KFold; without it, nearly so."""
+    """Given the number of `rows` to come, folds are scikit-learn's KFold; without it, nearly so.
 
-    def __init__(self, folds: int, rows: int | None, factorise: bool) -> None:
+    If weights are `repeats`, that number is their sum, and folds are those of the rows written out.
+    """
+
+    def __init__(self, folds: int, rows: int | None, factorise: bool, repeats: bool = False) -> None:
+        self.rows, self._repeats = 0, repeats
         self.factor = Factor() if factorise else None
         self._folds = folds
         self._sizes = None if rows is None else [rows // folds + (k < rows % folds) for k in range(folds)]
@@ -30,21 +34,30 @@ class Digest:
             if copies:
                 self.factor.copy_columns(copies)
             self.factor.add(rows, columns)
-        self._segment_rows = self._segment_rows or rows.size
+        self._segment_rows, self.rows = self._segment_rows or rows.size, self.rows + rows.size
         while rows.size:
             if not self._room():
                 self._make_room()
                 self._segments.append(merge([]))
-            taken = min(self._room(), rows.size)
-            self._segments[-1] = merge([self._segments[-1], summarise(rows.cut(0, taken), columns)])
-            rows = rows.cut(taken, rows.size)
+            taken, rows = self._split(rows, self._room())
+            self._segments[-1] = merge([self._segments[-1], summarise(taken, columns)])
+
+    def _split(self, rows: Rows, room: int) -> tuple[Rows, Rows]:
+        ends = rows.weights.cumsum() if self._repeats and len(rows.weights) else np.arange(1, rows.size + 1)
+        count = min(int(np.searchsorted(ends, room)) + 1, rows.size)
+        taken, over = rows.cut(0, count), ends[count - 1] - room
+        if over <= 0:
+            return taken, rows.cut(count, rows.size)
+        rest = rows.cut(count - 1, rows.size)
+        taken = taken._replace(weights=np.append(taken.weights[:-1], taken.weights[-1] - over))
+        return taken, rest._replace(weights=np.append(over, rest.weights[1:]))
 
     def _room(self) -> int:
         """Rows that the last segment can still take."""
         if not self._segments:
             return 0
         size = self._sizes[len(self._segments) - 1] if self._sizes else self._segment_rows
-        return size - self._segments[-1].rows
+        return size - int(self._segments[-1].weight if self._repeats else self._segments[-1].rows)
 
     def _make_room(self) -> None:
         count = len(self._segments)

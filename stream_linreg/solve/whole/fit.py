@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, pairwise
+from functools import partial
 
 import numpy as np
 
 from stream_linreg.arrays import Columns, Floats, Rows
-from stream_linreg.errors import InputError
+from stream_linreg.errors import InputError, SettingsError
 from stream_linreg.linear import Evaluator
 from stream_linreg.loss import Loss
-from stream_linreg.rows import joined, select
+from stream_linreg.rows import joined, select, widened
+from stream_linreg.solve.counts import fit_counts
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.solve.descent import descend
 from stream_linreg.solve.problem import Problem
@@ -57,7 +59,7 @@ def fit_rows(pieces: Iterable[Rows], columns: Callable[[], Columns], plan: Plan)
     settings, loss = plan.settings, Loss.of(plan.settings)
     chunks: Iterator[Rows] = labelled_chunks(pieces, columns)
     with Spool[Rows]() as spool:
-        total, whole = _keep(chunks, spool, always=bool(plan.holdout or plan.sample or loss.log_target))
+        total, whole = _keep(chunks, spool, always=bool(plan.holdout or plan.sample or loss.kind))
         fitted = total - math.ceil(round(total * plan.holdout, 6))
         if not fitted:
             raise InputError(
@@ -65,19 +67,22 @@ def fit_rows(pieces: Iterable[Rows], columns: Callable[[], Columns], plan: Plan)
                 if total
                 else f"nothing to fit: no usable event has a value for {settings.target!r} (see --target)"
             )
-        factorise = plan.penalty == 0 and not plan.iterations
-        digest = Digest(settings.folds, fitted if whole else None, factorise)
+        factorise = plan.penalty == 0 and not plan.iterations and not settings.fits_counts
+        repeats = _repeats(between(spool, 0, fitted)) if whole else None
+        digest = Digest(settings.folds, repeats or (fitted if whole else None), factorise, bool(repeats))
         for chunk in between(spool, 0, fitted) if whole else chain(spool, chunks):
             digest.add(chunk, columns())
         small = whole and fitted * len(columns().names) <= _REFINED_NUMBERS
-        result = _solve(
-            digest, columns(), plan, joined(between(spool, 0, fitted), columns()) if small else None
-        )
+        if settings.fits_counts:
+            result = _solve_counts(digest, spool, columns(), plan)
+        else:
+            rows = joined(between(spool, 0, fitted), columns()) if small else None
+            result = _solve(digest, columns(), plan, rows)
 
         predict = Evaluator(result.fit.model, columns())
-        if loss.log_target:
+        if settings.log_target:
             result.log_sigma = result.sigma(result.score.rss)
-        if loss.log_target or (whole and not factorise):
+        if loss.kind or (whole and not factorise):
             result.score = score_rows(predict, between(spool, 0, fitted), loss, settings.intercept)
         if plan.holdout:
             result.held_back["test"] = score_rows(predict, between(spool, fitted, total), loss)
@@ -85,7 +90,7 @@ def fit_rows(pieces: Iterable[Rows], columns: Callable[[], Columns], plan: Plan)
             rng = np.random.default_rng(0)
             drawn = (select(c, rng.random(c.size) * fitted < _SAMPLE_ROWS) for c in between(spool, 0, fitted))
             rows = joined(drawn, columns())
-            result.sample = rows._replace(y=loss.inverse_link(rows.y)), loss.inverse_link(predict(rows))
+            result.sample = rows._replace(y=loss.targets(rows)), loss.inverse_link(predict(rows))
     for name, held in plan.held_back.items():
         result.held_back[name] = score_rows(predict, _held_chunks(name, held, columns()), loss)
     return result
@@ -102,6 +107,43 @@ def _keep(chunks: Iterator[Rows], spool: Spool[Rows], always: bool) -> tuple[int
     return total, True
 
 
+def _repeats(chunks: Iterable[Rows]) -> int | None:
+    """The sum of the weights, if there are any and all are whole numbers."""
+    total, has_weights = 0.0, False
+    for chunk in chunks:
+        if (chunk.weights != np.floor(chunk.weights)).any():
+            return None
+        total, has_weights = total + chunk.all_weights.sum(), has_weights or len(chunk.weights) > 0
+    return int(total) if has_weights and total < 2**53 else None
+
+
+def _judge(problem: Problem, plan: Plan) -> str:
+    if "validation" in plan.held_back:
+        return "the validation file"
+    return f"{problem.folds} folds" if problem.folds > 1 else "an estimate without folds"
+
+
+def _solve_counts(digest: Digest, spool: Spool[Rows], columns: Columns, plan: Plan) -> Result:
+    """Its held-out errors are those of Newton's last step: Pearson's, about the fitted counts."""
+    settings = plan.settings
+    if plan.iterations or plan.judge or "validation" in plan.held_back:
+        raise SettingsError("--loss poisson cannot go with --model batch-gd, --degree auto or --validation")
+
+    def fold(first: int, end: int) -> Iterator[Rows]:
+        return (widened(chunk, columns) for chunk in between(spool, first, end))
+
+    cuts = sorted({digest.rows * k // settings.folds for k in range(settings.folds + 1)})
+    found = fit_counts([partial(fold, *span) for span in pairwise(cuts)], digest.folds(), columns, settings)
+    problem, fit, solver = found.problem, found.fit._replace(rows=digest.rows), Solver.of(settings)
+    theta = problem.theta(fit.model)[:, None]
+    freedom = float(solver.freedom(problem, np.array([fit.penalty / found.curvature]), theta)[0])
+    figures = Score(0, 0.0, 0.0, 0.0), freedom, _judge(problem, plan), None, float(problem.products[-1, -1])
+    result = Result(plan.name, settings, fit, columns, problem.terms, *figures)
+    if not found.converged:
+        result.warnings.append("the fit of counts has not converged: give a larger --lambda")
+    return result
+
+
 def _held_chunks(name: str, pieces: Iterable[Rows], columns: Columns) -> Iterator[Rows]:
     chunks = labelled_chunks(pieces, lambda: columns)
     if (first := next(chunks, None)) is None:
@@ -116,12 +158,12 @@ def _solve(digest: Digest, columns: Columns, plan: Plan, rows: Rows | None) -> R
     penalty = float(
         curve.penalties[curve.errors.argmin()] if curve and plan.penalty == "auto" else plan.penalty
     )
-    judged_by = "the validation file" if "validation" in plan.held_back else f"{problem.folds} folds"
+    judged_by = _judge(problem, plan)
 
     def result(problem: Problem, theta: Floats, mean_square: float, freedom: float) -> Result:
-        fit = Fit(problem.model(theta), penalty, problem.rows)
+        fit = Fit(problem.model(theta), penalty, digest.rows)
         variance = float(problem.products[-1, -1])
-        score = Score(problem.rows, problem.rows * variance, problem.rows * mean_square)
+        score = Score(digest.rows, problem.size * variance, problem.size * mean_square, problem.size)
         return Result(
             plan.name, plan.settings, fit, columns, problem.terms, score, freedom, judged_by, curve, variance
         )
@@ -152,10 +194,10 @@ def _search(problem: Problem, solver: Solver, plan: Plan, columns: Columns) -> C
     if "validation" not in plan.held_back:
         return Curve(penalties, cross_validate(problem, solver, penalties), path)
     models = [Evaluator(problem.model(theta), columns) for theta in path.T]
-    errors, count = np.zeros(len(models)), 0
+    errors, count = np.zeros(len(models)), 0.0
     for chunk in _held_chunks("validation", plan.held_back["validation"], columns):
-        errors += [np.sum((chunk.y - predict(chunk)) ** 2) for predict in models]
-        count += chunk.size
+        errors += [np.sum(chunk.all_weights * (chunk.y - predict(chunk)) ** 2) for predict in models]
+        count += chunk.all_weights.sum()
     return Curve(penalties, errors / count, path)
 
 
@@ -177,7 +219,7 @@ def _least_squares(
     found.dependent += [name for name in found.coef() if name not in varying]
     found.stderr = {}
     if (sigma := found.sigma(found.score.rss)) is not None:
-        unit = sigma / math.sqrt(problem.rows)
+        unit = sigma / math.sqrt(problem.size)
         errors = unit * np.linalg.norm(fit.spread, axis=1) / np.abs(problem.scale)
         found.stderr = dict(zip(names, errors.tolist(), strict=True))
         if problem.intercept:

@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_linreg.arrays import Columns, Floats, Ints, Rows
 from stream_linreg.linear import Evaluator
-from stream_linreg.loss import Loss
+from stream_linreg.loss import LOG_MEAN, Loss, deviances
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.solve.refit import Fit
 
@@ -18,7 +18,9 @@ class Score(NamedTuple):
     rows: int
     tss: float
     rss: float
+    size: float  # observations: the sum of the weights, or the rows if those are more
     mae: float | None = None
+    deviance: float | None = None  # the mean, of counts
 
     @property
     def r2(self) -> float | None:
@@ -26,7 +28,7 @@ class Score(NamedTuple):
 
     @property
     def rmse(self) -> float:
-        return math.sqrt(self.rss / self.rows)
+        return math.sqrt(self.rss / self.size)
 
 
 class Curve(NamedTuple):
@@ -97,7 +99,7 @@ class Result:
         return float(self.curve.errors[np.abs(self.curve.penalties - self.fit.penalty).argmin()])
 
     def sigma(self, rss: float) -> float | None:
-        spare = self.score.rows - self.freedom
+        spare = self.score.size - self.freedom
         return math.sqrt(rss / spare) if spare > 0.5 else None
 
     def report(self) -> dict[str, Any]:
@@ -121,6 +123,8 @@ class Result:
         }
         if self.settings.log_target:
             report["log_sigma"] = self.log_sigma
+        if score.deviance is not None:
+            report["deviance"] = score.deviance
         if self.stderr is not None:
             report["stderr"] = {name: self.stderr.get(name) for name in coef}
             report |= {"intercept_stderr": self.intercept_stderr, "dependent": self.dependent}
@@ -136,6 +140,7 @@ class Result:
             report["columnless"] = {name: each._asdict() for name, each in self.columnless.items()}
         for name, held in self.held_back.items():
             report[name] = {"rows": held.rows, "r2": held.r2, "rmse": held.rmse, "mae": held.mae}
+            report[name] |= {} if held.deviance is None else {"deviance": held.deviance}
         return report | {"warnings": self.warnings}
 
 
@@ -143,14 +148,18 @@ def score_rows(predict: Evaluator, chunks: Iterable[Rows], loss: Loss, centred: 
     """A model's errors on the rows, in y's own units."""
     parts, origin = [], None
     for chunk in chunks:
-        y = loss.inverse_link(chunk.y)
-        errors = y - loss.inverse_link(predict(chunk))
+        y, predictions, weights = loss.targets(chunk), loss.inverse_link(predict(chunk)), chunk.all_weights
+        errors, count = y - predictions, weights.sum()
+        deviance = weights @ deviances(y, predictions) if loss.kind == LOG_MEAN else np.nan
         origin = y[0] * centred if origin is None else origin
-        y = y - origin
-        parts.append((len(y), y.mean(), len(y) * y.var(), errors @ errors, np.abs(errors).sum()))
+        mean = weights @ (y - origin) / count
+        sums = (weights @ each for each in ((y - origin - mean) ** 2, errors**2, np.abs(errors)))
+        parts.append((len(y), count, mean, *sums, deviance))
     if not parts:
-        return Score(0, 0.0, 0.0)
-    counts, means, within, squares, absolutes = np.array(parts).T
-    rows = counts.sum()
-    tss = within.sum() + counts @ (means - centred * (counts @ means) / rows) ** 2
-    return Score(int(rows), float(tss), float(squares.sum()), float(absolutes.sum() / rows))
+        return Score(0, 0.0, 0.0, 0.0)
+    rows, counts, means, within, squares, absolutes, of_counts = np.array(parts).T
+    weight = counts.sum()
+    size, tss = max(weight, rows.sum()), within.sum() + counts @ (means - centred * (counts @ means) / weight) ** 2
+    sums = float(tss * (size / weight)), float(squares.sum() * (size / weight)), float(size)
+    mean_deviance = float(of_counts.sum() / weight) if np.isfinite(of_counts.sum()) else None
+    return Score(int(rows.sum()), *sums, float(absolutes.sum() / weight), mean_deviance)

@@ -1,0 +1,1 @@
+"""--explain: each field's share of a prediction."""
