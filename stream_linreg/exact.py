@@ -4,7 +4,8 @@
 column's mean and gains an indicator.
 
 Penalised fits minimise RSS/2n + λ·(R·‖θ‖₁ + (1 − R)/2·‖θ‖²) on standardised features.
-`sample_weight` counts each row as that many. Coefficients are always in the data's own units, and inputs are never written to.
+`sample_weight` counts each row as that many.
+Coefficients are always in the data's own units, and inputs are never written to.
 """
 
 from collections.abc import Iterator
@@ -18,10 +19,10 @@ from numpy.typing import ArrayLike
 from stream_linreg import limits
 from stream_linreg.arrays import NO_FLOATS, Columns, Floats, Rows
 from stream_linreg.errors import InputError, SettingsError
+from stream_linreg.features.weights import read_sample_weight
 from stream_linreg.formats.python.sparse import as_csr
 from stream_linreg.linear import Evaluator
 from stream_linreg.loss import Loss
-from stream_linreg.features.weights import read_sample_weight
 from stream_linreg.rows import joined
 from stream_linreg.settings.fit import DEFAULT_ITERATIONS
 from stream_linreg.settings.model import ModelSettings, Positive
@@ -54,7 +55,9 @@ class ExactFit:
         return self._loss.inverse_link(np.concatenate([np.empty(0), *parts]))
 
 
-def ols(X: ArrayLike, y: ArrayLike, *, intercept: bool = True, sample_weight: ArrayLike | None = None) -> ExactFit:
+def ols(
+    X: ArrayLike, y: ArrayLike, *, intercept: bool = True, sample_weight: ArrayLike | None = None
+) -> ExactFit:
     """Least squares by QR. If columns are dependent, the solution of least norm.
 
     >>> fit = ols([[0], [1], [2], [3]], [1, 3, 5, 8])
@@ -67,25 +70,41 @@ def ols(X: ArrayLike, y: ArrayLike, *, intercept: bool = True, sample_weight: Ar
 
 
 def ridge(
-    X: ArrayLike, y: ArrayLike, penalty: Auto = "auto", *, folds: int = 5, intercept: bool = True, sample_weight: ArrayLike | None = None
+    X: ArrayLike,
+    y: ArrayLike,
+    penalty: Auto = "auto",
+    *,
+    folds: int = 5,
+    intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
 ) -> ExactFit:
     """Shrinks every coefficient. `penalty` is λ; "auto" cross-validates it over contiguous folds.
 
     >>> ridge([[0], [1], [2], [3]], [1, 3, 5, 7], penalty=1).coef.round(6)
     array([1.])
     """
-    return _fit(X, y, sample_weight, Plan(_settings(model="ridge", penalty=penalty, folds=folds, intercept=intercept)))
+    return _fit(
+        X, y, sample_weight, Plan(_settings(model="ridge", penalty=penalty, folds=folds, intercept=intercept))
+    )
 
 
 def lasso(
-    X: ArrayLike, y: ArrayLike, penalty: Auto = "auto", *, folds: int = 5, intercept: bool = True, sample_weight: ArrayLike | None = None
+    X: ArrayLike,
+    y: ArrayLike,
+    penalty: Auto = "auto",
+    *,
+    folds: int = 5,
+    intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
 ) -> ExactFit:
     """Sets the coefficients of weak features to exactly 0.
 
     >>> lasso([[0, 1], [1, 0], [2, 0], [3, 1]], [1, 3, 5, 7.1], penalty=0.1).report["selected"]
     ['x0']
     """
-    return _fit(X, y, sample_weight, Plan(_settings(model="lasso", penalty=penalty, folds=folds, intercept=intercept)))
+    return _fit(
+        X, y, sample_weight, Plan(_settings(model="lasso", penalty=penalty, folds=folds, intercept=intercept))
+    )
 
 
 def elastic_net(
@@ -229,7 +248,11 @@ def _pieces(x: Any, name: str, y: Floats, weights: Floats = NO_FLOATS) -> Iterat
         part = x[first : first + step]
         part = part.copy() if isinstance(part, np.ndarray) else _numbers(part.toarray(), name, 2)
         no_tail = np.zeros(len(part) + 1, np.int64), np.empty(0, np.int32), np.empty(0)
-        yield Rows(_usable(part, name, first), *no_tail, *(each[first : first + step].copy() for each in (y, weights)))
+        yield Rows(
+            _usable(part, name, first),
+            *no_tail,
+            *(each[first : first + step].copy() for each in (y, weights)),
+        )
 
 
 def _queries(given: ArrayLike, name: str, width: int) -> Iterator[Rows]:
@@ -239,7 +262,9 @@ def _queries(given: ArrayLike, name: str, width: int) -> Iterator[Rows]:
     return _pieces(x, name, np.full(x.shape[0], np.nan))
 
 
-def _training(X: ArrayLike, y: ArrayLike, most_dense: float = np.inf, sample_weight: ArrayLike | None = None) -> tuple[Iterator[Rows], Columns]:
+def _training(
+    X: ArrayLike, y: ArrayLike, most_dense: float = np.inf, sample_weight: ArrayLike | None = None
+) -> tuple[Iterator[Rows], Columns]:
     """`most_dense` bounds the cells of a sparse matrix, for a caller that holds all of its dense form."""
     x, target = _matrix(X, "X"), _usable(_numbers(y, "y", 1), "y")
     size, width = x.shape

@@ -14,7 +14,7 @@ from stream_linreg.settings.model import ModelSettings
 SQUARED, HUBER = range(2)
 LOSSES = {"squared": SQUARED, "huber": HUBER, "poisson": SQUARED}  # `count_parabola` makes the last a square
 
-# Links. Under LOG_MEAN the model is of log E[y], so y is kept as it is. NOT_NEGATIVE is for a forecast of counts.
+# Links. Under LOG_MEAN the model is of log E[y], and y is kept as it is. The last is for forecasts of counts.
 IDENTITY, LOG, LOG_MEAN, NOT_NEGATIVE = range(4)
 
 HUBER_THRESHOLD = 1.7  # mean absolute errors, which is the usual 1.345 deviations of Gaussian noise

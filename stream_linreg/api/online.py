@@ -12,8 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_linreg.api.outcomes import UnusableRowError, each, joined, scores, usable, weighed
-from stream_linreg.features.weights import read_sample_weight
-from stream_linreg.formats.output.objects import describe_predictions
 from stream_linreg.api.process import guarded, one_blas_thread
 from stream_linreg.api.saving import Folder, Lineage
 from stream_linreg.api.settings import changed, given
@@ -23,7 +21,9 @@ from stream_linreg.checkpoint.folder import StateFolder
 from stream_linreg.engine import Engine, Single
 from stream_linreg.errors import InputError, SettingsError
 from stream_linreg.features.roles import some
+from stream_linreg.features.weights import read_sample_weight
 from stream_linreg.formats.categories import EXACT_INTEGERS
+from stream_linreg.formats.output.objects import describe_predictions
 from stream_linreg.formats.python.blocks import Table
 from stream_linreg.formats.python.events import EventReader
 from stream_linreg.formats.python.tables import TableReader
@@ -95,7 +95,11 @@ class OnlineRegressor:
         try:
             self._lock.acquire()
             event = x if type(x) is dict else self._as_dict(x)
-            packs = sample_weight is None and not self._may_diverge and (event is x or self._array_width == len(event))
+            packs = (
+                sample_weight is None
+                and not self._may_diverge
+                and (event is x or self._array_width == len(event))
+            )
             if packs and (tuple(event) == self._keys or self._lay_out(event)):
                 single, result = self._single, 0
                 try:
@@ -157,7 +161,9 @@ class OnlineRegressor:
         {0.1: 1, 0.9: 3}
         """
         if not (names := self.settings.quantiles):
-            raise SettingsError("quantiles are learned as events come: make the model with quantiles=[0.1, 0.9]")
+            raise SettingsError(
+                "quantiles are learned as events come: make the model with quantiles=[0.1, 0.9]"
+            )
         outcomes = self._predict_table(X, serve)
         return {float(name): joined(outcome.quantiles[name] for outcome in outcomes) for name in names}
 
@@ -172,12 +178,15 @@ class OnlineRegressor:
         """For each row, all that --explain writes: `y_pred`, any quantiles, `base`, `parts` and the model.
 
         >>> model = OnlineRegressor()
-        >>> _ = model.learn_many([{"area": 50 + i % 101} for i in range(1010)], [3 * (50 + i % 101) for i in range(1010)])
+        >>> areas = [*range(50, 151)] * 10
+        >>> _ = model.learn_many([{"area": area} for area in areas], [3 * area for area in areas])
         >>> (line,) = model.explain([{"area": 120}], serve="refit")
         >>> round(line["base"]), round(line["parts"]["area"])
         (300, 60)
         """
-        return [line for outcome in self._predict_table(X, serve, True) for line in describe_predictions(outcome)]
+        return [
+            line for outcome in self._predict_table(X, serve, True) for line in describe_predictions(outcome)
+        ]
 
     def _learn_table(self, X: Any, y: Any, sample_weight: Any, serve: Serve, scored: bool) -> list[Outcome]:
         if y is None:
@@ -188,7 +197,9 @@ class OnlineRegressor:
                 blocks = table.blocks()
                 if sample_weight is not None:
                     blocks = weighed(blocks, read_sample_weight(sample_weight, table.size))
-                outcomes = self._learn(list(blocks) if table.cells <= CHECKED_CELLS else blocks, serve, scored)
+                outcomes = self._learn(
+                    list(blocks) if table.cells <= CHECKED_CELLS else blocks, serve, scored
+                )
             except UnusableRowError as error:
                 raise InputError(f"row {error.row}: {error}; nothing was learned") from None
             if not table.named and outcomes:
@@ -349,7 +360,10 @@ class OnlineRegressor:
             with nullcontext() if is_small else one_blas_thread():
                 try:
                     outcomes = each(
-                        lambda block: engine.step(block, serve, beside=not is_small, whole=True, scored=scored), blocks
+                        lambda block: engine.step(
+                            block, serve, beside=not is_small, whole=True, scored=scored
+                        ),
+                        blocks,
                     )
                 finally:
                     engine.rest()
@@ -357,7 +371,9 @@ class OnlineRegressor:
             if undo:
                 self._engine = undo.engine()
             raise
-        self._undo = undo if undo and self._may_diverge and listed and not scored and undo.extend(blocks) else None
+        self._undo = (
+            undo if undo and self._may_diverge and listed and not scored and undo.extend(blocks) else None
+        )
         return outcomes
 
     def _refitted(self, serve: Serve) -> Engine:
@@ -377,5 +393,3 @@ def _pack_ids(pack: Callable[..., None], places: list[int], *values: Any) -> Non
 def check_serve(serve: str) -> None:
     if serve not in ("sgd", "refit", "best"):
         raise SettingsError(f"serve must be one of {', '.join(get_args(Serve))}, not {serve!r}")
-
-

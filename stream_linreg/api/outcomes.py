@@ -45,7 +45,7 @@ def weighed(blocks: Iterable[Block], weights: Floats) -> Iterator[Block]:
 
 def joined(parts: Iterable[Any], kind: type = np.float64) -> NDArray[Any]:
     listed = list(parts)
-    return listed[0] if len(listed) == 1 else np.concatenate([np.empty(0, kind), *listed])  # type: ignore[no-any-return]
+    return listed[0] if len(listed) == 1 else np.concatenate([np.empty(0, kind), *listed])
 
 
 def scores(outcomes: list[Outcome]) -> dict[str, NDArray[Any]]:

@@ -16,11 +16,11 @@ from stream_linreg.checkpoint import blobs
 from stream_linreg.checkpoint.blobs import MANIFEST, BlobName, DamagedError, Read
 from stream_linreg.features.identity import id_of, read_back, seed_of
 from stream_linreg.features.tables import CROSS
+from stream_linreg.jit.vector import LANES
 from stream_linreg.join.kernels import WAITING
+from stream_linreg.join.memos import SHORTEST_NOTE
 from stream_linreg.join.pages import PAGE_BITS, PAGE_FLOATS, SIZE_BITS
 from stream_linreg.learn.format_1 import learner_from_format_1
-from stream_linreg.jit.vector import LANES
-from stream_linreg.join.memos import SHORTEST_NOTE
 from stream_linreg.residuals import layout as residuals
 from stream_linreg.residuals.store import form_of
 from stream_linreg.rows import tail_owners
@@ -139,9 +139,18 @@ def _residuals(bands: Any, settings: ModelSettings) -> State:
 
 def _notes(memos: Floats, settings: ModelSettings) -> Floats:
     """What is noted today of the intervals that waiting events were given."""
-    centres, widths, notes = memos[:, 8:10], memos[:, 14:], np.full((len(memos), residuals.note_length(2)), np.nan)
+    centres, widths, notes = (
+        memos[:, 8:10],
+        memos[:, 14:],
+        np.full((len(memos), residuals.note_length(2)), np.nan),
+    )
     notes[:, :SHORTEST_NOTE] = notes.shape[1], 1.0, form_of(settings.quantile_levels), 0.0
-    notes[:, [residuals.OFFERED_AT, residuals.FLOOR, residuals.SERVED_BY, residuals.UNIT]] = np.inf, -np.inf, _SGD, 1.0
+    notes[:, [residuals.OFFERED_AT, residuals.FLOOR, residuals.SERVED_BY, residuals.UNIT]] = (
+        np.inf,
+        -np.inf,
+        _SGD,
+        1.0,
+    )
     notes[:, residuals.CENTRE : residuals.CENTRE + 2] = centres
     ends = np.stack([centres - widths, centres + widths], axis=2).reshape(-1, 4)
     notes[:, residuals.QUANTILES : residuals.QUANTILES + 4] = ends

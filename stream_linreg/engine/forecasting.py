@@ -12,12 +12,12 @@ from stream_linreg.engine.predictor import Predictor
 from stream_linreg.errors import SettingsError
 from stream_linreg.features.listing import Listing
 from stream_linreg.features.tables import Tables
-from stream_linreg.jit import Kernel
 from stream_linreg.formats.output.objects import describe_predictions
+from stream_linreg.jit import Kernel
 from stream_linreg.jit.hooks import NO_HOOK, Hook, call_hook
+from stream_linreg.jit.vector import lane
 from stream_linreg.monitor.layout import REFIT, SGD
 from stream_linreg.residuals.store import Residuals
-from stream_linreg.jit.vector import lane
 from stream_linreg.series import events, future, history, reporting
 from stream_linreg.series import layout as at
 from stream_linreg.series.layout import NONE, Series
@@ -54,12 +54,12 @@ def _forecast_rows(
             history.catch_up(series, found.slot, until, -np.inf, events.ALL_PENDING)
             while feeds_back and fed < i and stamps.times[fed] <= until:
                 if rows.y[fed] == rows.y[fed]:
-                    history.take(series, found.slot, stamps.times[fed], rows.y[fed])
+                    history.take(series, found.slot, stamps.times[fed], rows.y[fed], 0.0)
                 fed += 1
         reached = until
         events.fill_row(series, tables, rows.dense[i])
         shared = linear.evaluate(models, rows, i)
-        unit = events.forecast(series, rows.dense[i], lane(shared, SGD), lane(shared, REFIT))
+        unit = events.forecast(series, rows.dense[i], lane(shared, SGD), lane(shared, REFIT), models, REFIT)
         events.write(series, link, out, withheld, i)
         units[i], slots[i] = unit, found.slot
         if explain.address:
@@ -170,7 +170,9 @@ class SeriesPredictor(Predictor):
                 line: dict[str, Any] = {"key": names[number // steps], "time": write_time(time)}
                 # Quantiles hold for the horizon that they were scored at.
                 is_direct = number % steps < direct
-                lines.append(line | (values if is_direct else {"y_pred": values["y_pred"], "recursive": True}))
+                lines.append(
+                    line | (values if is_direct else {"y_pred": values["y_pred"], "recursive": True})
+                )
             yield lines
 
     def describe_key(self, name: str) -> dict[str, Any]:

@@ -101,7 +101,9 @@ def _pooled(members: Collection[Member], model: str) -> dict[str, Any]:
     recent = np.concatenate([np.zeros((0, 5)), *(tallies.recent for tallies in present)])
     frozen = np.concatenate([np.zeros((0, 4)), *(tallies.frozen for tallies in present)])
     lifetime = np.concatenate([member.summary.tallies[model].lifetime for member in members])
-    own = [member.summary.report["models"] | {"served": member.summary.report["served"]} for member in members]
+    own = [
+        member.summary.report["models"] | {"served": member.summary.report["served"]} for member in members
+    ]
     return figures(recent, lifetime, frozen) | {"scored": sum(models[model]["scored"] for models in own)}
 
 

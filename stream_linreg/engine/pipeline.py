@@ -14,11 +14,6 @@ from stream_linreg.engine import kernel
 from stream_linreg.engine import parts as k
 from stream_linreg.errors import DivergedError
 from stream_linreg.explain.explainer import Explainer
-from stream_linreg.jit.hooks import NO_HOOK
-from stream_linreg.residuals.layout import note_length
-from stream_linreg.residuals.lines import RECENT_ALERTS, Lines, latest_alerts
-from stream_linreg.residuals.store import NO_LINES, Residuals
-from stream_linreg.series.reporting import FORECAST
 from stream_linreg.features.encoder import Encoder
 from stream_linreg.features.knots import FIRST_LOOK, knots_for, next_look
 from stream_linreg.features.listing import add_levels
@@ -26,20 +21,24 @@ from stream_linreg.features.roles import Roles
 from stream_linreg.features.screening import REJECTED
 from stream_linreg.features.units import Units
 from stream_linreg.jit.held import Held
+from stream_linreg.jit.hooks import NO_HOOK
 from stream_linreg.join.kernels import EMPTY
 from stream_linreg.join.waiting import Waiting, bad_labels
 from stream_linreg.learn.learner import Learner
 from stream_linreg.monitor.baseline import RiverBaseline
 from stream_linreg.monitor.monitor import Monitor
 from stream_linreg.monitor.scales import Scales
+from stream_linreg.residuals.layout import note_length
+from stream_linreg.residuals.lines import RECENT_ALERTS, Lines, latest_alerts
+from stream_linreg.residuals.store import NO_LINES, Residuals
 from stream_linreg.rows import widened
+from stream_linreg.series.reporting import FORECAST
 from stream_linreg.series.store import Forecaster
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.solve.refits import Refits
 from stream_linreg.times.stamps import Stamped
 
 Guard = Callable[[], AbstractContextManager[Any]]
-
 
 
 class Pipeline:
@@ -213,7 +212,9 @@ class Pipeline:
         keys = stamped.stamps.names if stamped and self.settings.key else None
         outcome = Outcome(work.out[0], work.y, rejects, withheld=work.withheld, keys=keys)
         if explains:
-            outcome.reasons = self._explainer.reasons([FORECAST] if self.series else ["sgd", self.settings.model])
+            outcome.reasons = self._explainer.reasons(
+                [FORECAST] if self.series else ["sgd", self.settings.model]
+            )
         if lines:
             self._name_keys(lines)
             outcome.scored = lines.scored(None if self.settings.label_delay else block.ids)

@@ -8,17 +8,17 @@ from typing import Any, Literal
 import numpy as np
 
 from stream_linreg import linear
+from stream_linreg.arrays import Block, Floats, LinearModel, Outcome, Rows
 from stream_linreg.explain.explainer import Explainer
 from stream_linreg.explain.kernel import explain_each
-from stream_linreg.jit.hooks import Hook
-from stream_linreg.monitor.layout import SGD
-from stream_linreg.residuals.store import Residuals
-from stream_linreg.series.layout import Series
-from stream_linreg.arrays import Block, Floats, LinearModel, Outcome, Rows
 from stream_linreg.features.encoder import Encoder
 from stream_linreg.features.listing import Listing
 from stream_linreg.features.vocabulary import Vocabulary
+from stream_linreg.jit.hooks import Hook
+from stream_linreg.monitor.layout import SGD
+from stream_linreg.residuals.store import Residuals
 from stream_linreg.rows import select
+from stream_linreg.series.layout import Series
 from stream_linreg.solve.local import LocalModel
 from stream_linreg.solve.wild import tame_rows
 

@@ -87,9 +87,7 @@ def build(pipeline: Pipeline) -> dict[str, Any]:
         "drifts": int(head["drifts"]),
         "fields": pipeline.roles.describe(),
         "warnings": warnings,
-        "served": {
-            name: figure for name, figure in served.items() if name != "r2_frozen"
-        },
+        "served": {name: figure for name, figure in served.items() if name != "r2_frozen"},
         "models": models,
     }
 

@@ -10,9 +10,9 @@ from stream_linreg.engine.parts import BEST, Parts, Work
 from stream_linreg.features.listing import add_levels
 from stream_linreg.features.tables import Tables
 from stream_linreg.jit import inline, subroutine
+from stream_linreg.jit.hooks import call_hook
 from stream_linreg.jit.vector import Vector, lane, splat, store, with_lane
 from stream_linreg.jit.words import likely, rarely, u64
-from stream_linreg.jit.hooks import call_hook
 from stream_linreg.join import memos
 from stream_linreg.learn import sgd, weights
 from stream_linreg.learn.model import Model
@@ -112,7 +112,9 @@ def _in_units(predictions: Vector, link: int) -> Vector:
 
 
 @subroutine
-def _freeze_sgd(model: Model, tables: Tables, levels: Table, fixed: linear.Models, which: int, mix: Floats) -> None:
+def _freeze_sgd(
+    model: Model, tables: Tables, levels: Table, fixed: linear.Models, which: int, mix: Floats
+) -> None:
     width = tables.counts[0].columns
     centre = sgd.write_mix(model, mix, width)
     add_levels(tables, levels, mix[0, :width])

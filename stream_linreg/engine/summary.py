@@ -46,6 +46,8 @@ def summarise(pipeline: Pipeline) -> State:
         state.add(
             f"fold {number}",
             State(
-{"rows": fold.rows, "weight": fold.weight}, {name: getattr(fold, name) for name in Moments._fields[1:-1]}),
+                {"rows": fold.rows, "weight": fold.weight},
+                {name: getattr(fold, name) for name in Moments._fields[1:-1]},
+            ),
         )
     return state

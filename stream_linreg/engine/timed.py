@@ -8,14 +8,15 @@ from stream_linreg.engine import steps
 from stream_linreg.engine.parts import Parts, Work
 from stream_linreg.features.kernels import bend
 from stream_linreg.jit import inline
-from stream_linreg.jit.vector import LANES, Vector, lane, load_at, splat, store_at, with_lane
+from stream_linreg.jit.vector import Vector, lane, splat, with_lane
 from stream_linreg.jit.words import floats_at, likely, rarely, u64
 from stream_linreg.join import kernels as join
 from stream_linreg.join import memos
 from stream_linreg.join.pages import read_row
+from stream_linreg.learn import weights
 from stream_linreg.loss import inverse_link, link
-from stream_linreg.monitor import scoring
 from stream_linreg.monitor import layout as scored
+from stream_linreg.monitor import scoring
 from stream_linreg.series import blend, clock, events, history, keys, own, pending, population, queue, terms
 from stream_linreg.series import layout as at
 from stream_linreg.series.layout import EVENT_FLOATS, NONE, Series
@@ -27,8 +28,8 @@ WILD = 100.0  # spreads, past which one error would choose it for good
 
 @inline
 def _copy_event(source: Floats, destination: Floats) -> None:
-    for j in range(0, EVENT_FLOATS, LANES):
-        store_at(destination, j, load_at(source, j))
+    for j in range(EVENT_FLOATS):
+        destination[j] = source[j]
 
 
 @inline
@@ -80,13 +81,11 @@ def look_back(parts: Parts, series: Series, stamps: Stamps, i: int, row: int, co
 
 
 @inline
-def predict(
-    parts: Parts, series: Series, work: Work, i: int, row: int, mix: float
-) -> Vector:
+def predict(parts: Parts, series: Series, work: Work, i: int, row: int, mix: float) -> Vector:
     """Write event `i`'s forecast. Gives all the models', to be scored."""
     event, errors = series.scratch.event[0], series.head[0].naive_errors
     refit = lane(linear.evaluate(parts.scores.fixed, parts.window, row), scored.REFIT)
-    unit = events.forecast(series, parts.window.dense[u64(row)], mix, refit)
+    unit = events.forecast(series, parts.window.dense[u64(row)], mix, refit, parts.scores.fixed, scored.REFIT)
     events.write(series, parts.link, work.out, work.withheld, i)
 
     predictions = splat(np.nan)
@@ -109,16 +108,14 @@ def predict(
 
 
 @inline
-def score(
-    parts: Parts, series: Series, y: float, goal: float, predictions: Vector
-) -> None:
+def score(parts: Parts, series: Series, y: float, goal: float, predictions: Vector) -> None:
     """Nothing that is scored here reaches any forecast."""
     event, slot, errors = series.scratch.event[0], series.scratch.found[0].slot, series.head[0].naive_errors
     event.goal = goal
     if rarely(scoring.score(parts.scores, y, predictions, False, parts.note[memos.WEIGHT])):
         scoring.close_span(parts.scores, 0)
     if likely(event.forecast == event.forecast):
-        if slot != NONE:
+        if slot != NONE and event.spread >= 0:
             keys.score(
                 series.keys[u64(slot)], y, lane(predictions, scored.SERVED), lane(predictions, scored.LAST_Y)
             )
@@ -129,14 +126,11 @@ def score(
 
 
 @inline
-def keep(
-    parts: Parts, series: Series, row: int, given: Vector, learns: bool, is_held_out: bool
-) -> None:
+def keep(parts: Parts, series: Series, row: int, given: Vector, learns: bool, is_held_out: bool) -> None:
     """Keep the target for its key's history, which even a frozen model needs, and its row for a lesson."""
     head, event, slot = series.head[0], series.scratch.event[0], series.scratch.found[0].slot
-    parts.note[memos.HELD_OUT] = is_held_out
     if likely(slot != NONE and not is_held_out):
-        pending.add(series, series.keys[u64(slot)], event.time, event.goal)
+        pending.add(series, series.keys[u64(slot)], event.time, event.goal, event.effect)
     head.taken += learns and not is_held_out
     if learns and likely(queue.admits(series.queue, head.taken)):
         now = series.clock[0]
@@ -173,17 +167,24 @@ def learn(parts: Parts, series: Series, work: Work, row: int) -> None:
     own.gather(series, dense)
     if head.is_keyed:
         population.learn(series.population[0], event.goal, event.offset, event.spread)
+    teaches = event.scale > 0 and (
+        not head.is_keyed or abs(event.goal - event.offset) <= terms.FARTHEST * event.scale
+    )
     if likely(found.slot != NONE and event.spread > 0):
-        blend.learn(series, own.unit_of(series.keys[u64(found.slot)], event), queue.size(series.queue))
-        own.learn(series, found.slot, dense)
-    if likely(event.scale > 0):
+        unit = own.unit_of(series.keys[u64(found.slot)], event)
+        share = weights.relative(parts.model, parts.note[memos.WEIGHT])
+        blend.learn(series, unit, queue.size(series.queue), share)
+        own.learn(series, found.slot, dense, share)
+        if head.is_keyed and teaches:
+            teaches = population.heeds(series.population[0], unit / event.scale)
+    if likely(teaches):
         own.hide_foreign(series, dense, True)
         bend(parts.tables, dense)
         experts, mix, _ = steps.ask_sgd(parts, row)
         steps.learn(
             parts,
             row,
-            terms.within_reach(series, (event.goal - event.offset) / event.scale),
+            (event.goal - event.offset) / event.scale,
             experts,
             mix,
             given,

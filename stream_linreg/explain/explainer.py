@@ -22,11 +22,13 @@ from stream_linreg.series.layout import Series
 from stream_linreg.settings.model import ModelSettings
 
 _NO_FORECAST = k.Forecast(
-    *(np.zeros(0, kind) for kind in (at.EVENT, at.FOUND, at.BLEND)),
+    np.zeros(0, at.EVENT),
+    np.zeros(0, at.FOUND),
+    np.zeros(0, at.BLEND),
     np.zeros((0, 0), at.WEIGHTS),
     np.zeros(0),
     np.zeros(0, np.int32),
-)  # type: ignore[call-arg]
+)
 
 
 @cache
@@ -43,7 +45,9 @@ class Explainer:
 
     def begin(self, size: int) -> None:
         starts, ends, learned, model = np.zeros((4, size), np.int64)
-        self._found = k.Found(starts, ends, np.empty(0, np.int32), np.empty(0), np.full(size, np.nan), learned, model)
+        self._found = k.Found(
+            starts, ends, np.empty(0, np.int32), np.empty(0), np.full(size, np.nan), learned, model
+        )
         self._used[0] = 0
 
     def hook(
@@ -61,13 +65,26 @@ class Explainer:
         if series:
             scratch = series.scratch
             forecast = k.Forecast(
-                scratch.event, scratch.found, series.blend, series.weights, scratch.inputs, series.number_places
+                scratch.event,
+                scratch.found,
+                series.blend,
+                series.weights,
+                scratch.inputs,
+                series.number_places,
             )
         models = rows, fixed, sgd or _no_sgd(), int(sgd is not None)
         again = cells, self._encoder.scratch, empty_rows(1, rows.width, limits.MAX_COLUMNS)
         self._held.put(
             k.Explaining(
-                tables, vocabulary.levels.table, *models, *again, forecast, learned, self._place_of, self._used, found
+                tables,
+                vocabulary.levels.table,
+                *models,
+                *again,
+                forecast,
+                learned,
+                self._place_of,
+                self._used,
+                found,
             )
         )
         return Hook.of(k.explain, self._held)

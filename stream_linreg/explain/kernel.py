@@ -85,7 +85,9 @@ def _add(state: Explaining, i: int, part: int, share: float) -> None:
 def _part_of(tables: t.Tables, index: int) -> int:
     column = tables.columns[u64(index)]
     if column.field >= 0:
-        return int(CROSSES + (column.right - 1) // 2 if column.hash and column.right else FIELDS + column.field)
+        return int(
+            CROSSES + (column.right - 1) // 2 if column.hash and column.right else FIELDS + column.field
+        )
     if column.field == t.HINGE:
         return int(FIELDS + tables.columns[column.left].field)
     return HISTORY if column.field == t.HISTORY else PRODUCTS + index
@@ -106,7 +108,12 @@ def _add_levels(state: Explaining, i: int, factor: float, with_columns: bool) ->
             group = table.groups[u32(term.group)]
             share = penalised(table.head[0], group, term.weight) * term.input if term.slot != ABSENT else 0.0
             part = UNNAMED if term.group == t.NAMES else CROSSES + (term.group - 1) // 2
-            _add(state, i, FIELDS + term.group - first_field if term.group >= first_field else part, share * factor)
+            _add(
+                state,
+                i,
+                FIELDS + term.group - first_field if term.group >= first_field else part,
+                share * factor,
+            )
 
 
 @inline
@@ -143,7 +150,10 @@ def _add_fixed(state: Explaining, i: int, row: int, which: int, factor: float) -
         column = i64(rows.columns[c])
         share = models.coef[column, which] * (rows.values[c] - models.fill[column, which])
         if column != rest:
-            is_shown = state.tables.columns[column].hash == 0 or state.tables.fields[state.tables.columns[column].field].proven != 0
+            is_shown = (
+                state.tables.columns[column].hash == 0
+                or state.tables.fields[state.tables.columns[column].field].proven != 0
+            )
             _add_column(state, i, column, (share - models.missing[column, which]) * factor, is_shown)
     _add_levels(state, i, factor * models.coef[rest, which] if rest >= 0 else 0.0, False)
     return float(models.base[which] * factor)
@@ -167,11 +177,14 @@ def _finish_forecast(state: Explaining, i: int) -> float:
     """Add the key's own slopes. What is left of the forecast is its history's. Gives the base."""
     forecast, found = state.forecast, state.found
     event, slot = forecast.event[0], forecast.found[0].slot
-    for k in range(len(forecast.number_places) if event.spread > 0 and forecast.found[0].basis == series.ALL else 0):
+    for k in range(
+        len(forecast.number_places) if event.spread > 0 and forecast.found[0].basis == series.ALL else 0
+    ):
         slope = 0.0
         for which in range(series.FILTERS):
             weight = forecast.weights[slot, 1 + k // LANES].weights[which, k % LANES]
-            slope += weight * forecast.blend[0].weights[series.OWN_CAUTIOUS + which]
+            is_used = event.lanes[series.OWN_CAUTIOUS + which] != event.shared
+            slope += is_used * weight * forecast.blend[0].weights[series.OWN_CAUTIOUS + which]
         column = i64(state.fixed.dense[forecast.number_places[k]])
         _add_column(state, i, column, slope * forecast.inputs[LANES + k], False)
     left = event.forecast - event.offset
@@ -182,7 +195,9 @@ def _finish_forecast(state: Explaining, i: int) -> float:
 
 
 @subroutine
-def _find_levels(tables: t.Tables, levels: Table, cells: t.Cells, i: int, scratch: t.Scratch, spare: Rows) -> None:
+def _find_levels(
+    tables: t.Tables, levels: Table, cells: t.Cells, i: int, scratch: t.Scratch, spare: Rows
+) -> None:
     find_row(tables, levels, cells, i, False, scratch, spare, 0)
     weigh(levels)
 
@@ -213,5 +228,7 @@ def _explain_each(hook: Hook, which: int, wanted: Flags) -> None:
             call_hook(hook, which, i, i)
 
 
-explain = Kernel(_explain, callee_folders=(".", "features", "learn", "levels", "monitor", "series"), keeps_gil=True)
+explain = Kernel(
+    _explain, callee_folders=(".", "features", "learn", "levels", "monitor", "series"), keeps_gil=True
+)
 explain_each = Kernel(_explain_each)

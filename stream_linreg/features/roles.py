@@ -130,7 +130,11 @@ class Roles:
         return notices
 
     def state(self) -> State:
-        meta = {"excluded": sorted(self.excluded), "renamed": sorted(self._renamed), "weight": self._weight_came}
+        meta = {
+            "excluded": sorted(self.excluded),
+            "renamed": sorted(self._renamed),
+            "weight": self._weight_came,
+        }
         return State(meta | {"id": [self.encoder.settings.id, self._id_came]})
 
     def restore(self, state: State) -> None:

@@ -43,7 +43,9 @@ def read_sample_weight(given: Any, size: int) -> Floats:
     return weights
 
 
-def read_weights(block: Block, names: Names, field: str | None, missing: Floats) -> tuple[Floats, dict[int, str]]:
+def read_weights(
+    block: Block, names: Names, field: str | None, missing: Floats
+) -> tuple[Floats, dict[int, str]]:
     """NaN where an event has none, or empty if none has; and the reason for each that cannot be used."""
     if block.weights is not None:
         return block.weights, {}

@@ -1,8 +1,8 @@
 """What is kept beside a waiting row: the predictions that its label is scored against, and its levels.
 
-A memo is floats: the experts' predictions, the models', any note, and three for each level. A *note* holds the
-event's weight and whatever was said of its error. Its length is 1 more than a multiple of 3, which shows that it
-is there.
+A memo is floats: the experts' predictions, the models', any note, and three for each level. A *note* holds
+the event's weight and whatever was said of its error. Its length is 1 more than a multiple of 3, which shows
+that it is there.
 """
 
 import numpy as np

@@ -27,7 +27,9 @@ def take(model: Model, weight: float, curvature: float) -> float:
     state = model.experts[0]
     if likely(weight == state.usual_weight and curvature == state.usual_curvature):
         return 1.0
-    share = relative(model, weight) * (curvature / state.usual_curvature if state.usual_curvature > 0 else 1.0)
+    share = relative(model, weight) * (
+        curvature / state.usual_curvature if state.usual_curvature > 0 else 1.0
+    )
     count = state.learned + 1.0
     state.usual_weight = _followed(state.usual_weight, weight, min(count, WEIGHT_MEMORY))
     state.usual_curvature = _followed(state.usual_curvature, curvature, min(count, CURVATURE_MEMORY))

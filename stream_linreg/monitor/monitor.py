@@ -9,8 +9,8 @@ from stream_linreg.arrays import Floats, LinearModel
 from stream_linreg.features.vocabulary import Vocabulary
 from stream_linreg.jit.vector import LANES, aligned_zeros
 from stream_linreg.loss import deviances
-from stream_linreg.monitor import metrics, scoring
 from stream_linreg.monitor import layout as at
+from stream_linreg.monitor import metrics, scoring
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.state import State, by_field, set_fields
 
@@ -82,7 +82,10 @@ class Monitor:
         arrays = by_field("head", scores.head, *_DERIVED)
         arrays["targets"], arrays["weights"] = self.recent(at.TARGET), self._recent_weights()
         for lane, model in enumerate(at.MODELS):
-            arrays[f"{model}.recent"], arrays[f"{model}.scored"] = self.recent(lane), self.head["scored"][[lane]]
+            arrays[f"{model}.recent"], arrays[f"{model}.scored"] = (
+                self.recent(lane),
+                self.head["scored"][[lane]],
+            )
             arrays |= {f"{model}.{name}": scores.tallies[name][:, lane].copy() for name in _TALLIED}
         for lane, model in _COPIES.items():
             arrays[f"{model}.base"] = scores.fixed.base[[lane]]
@@ -94,7 +97,10 @@ class Monitor:
         scores, arrays = self.scores, state.arrays
         set_fields("head", scores.head, arrays, *_DERIVED)
         kept = min(len(arrays["targets"]), len(scores.ring))
-        scores.ring[-kept:, at.TARGET], scores.weights[-kept:] = arrays["targets"][-kept:], arrays["weights"][-kept:]
+        scores.ring[-kept:, at.TARGET], scores.weights[-kept:] = (
+            arrays["targets"][-kept:],
+            arrays["weights"][-kept:],
+        )
         for lane, model in enumerate(at.MODELS):
             scores.ring[-kept:, lane] = arrays[f"{model}.recent"][-kept:]
             self.head["scored"][[lane]] = arrays[f"{model}.scored"]

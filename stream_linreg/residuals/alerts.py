@@ -1,7 +1,7 @@
 """--alert: a far residual, or a lasting shift that one of two EWMA control charts finds.
 
-The *quick* chart is of z. It catches a step within a few events, before the model can learn it away. The *slow*
-chart is of the distance from a reference that does not learn, and catches a ramp that the model would follow.
+The *quick* chart is of z. It catches a step within a few events, before the model can learn it away. The
+*slow* chart is of the distance from a reference that does not learn, and catches a ramp.
 Each is judged by its own usual movement, so errors that always run in streaks raise no alert.
 """
 
@@ -13,8 +13,8 @@ from stream_linreg.monitor.cases import HELD, LONE, RENEW
 from stream_linreg.residuals.scale import GAUSSIAN_SIZE
 
 QUICK, SLOW = 4.0, 64.0  # events in each chart's mean
-# A chart's limit is √(Z² + MARGIN) of its deviations. Chance passes that a thousand times less often than Z, so
-# that the streaks which follow add little to the rate of false alerts.
+# A chart's limit is √(Z² + MARGIN) of its deviations. Chance passes that a thousand times less often than Z,
+# so that the streaks which follow add little to the rate of false alerts.
 MARGIN = 14.0
 RELEASE, HELD_AT = 0.6, 1.2  # of the limit: where an alert ends, and how far past the limit a chart may go
 CALM = 2.5  # deviations, past which the slow chart is no guide to its usual movement: a ramp would hide in it

@@ -9,7 +9,7 @@ from stream_linreg import linear
 from stream_linreg.arrays import Floats, Ints
 from stream_linreg.jit import Kernel, inline
 from stream_linreg.jit.hooks import Hook, call_hook
-from stream_linreg.jit.vector import Records, lane, store
+from stream_linreg.jit.vector import Record, Records, lane, store
 from stream_linreg.jit.words import i64, u64
 from stream_linreg.join.memos import FORM, HELD_OUT, WEIGHT
 from stream_linreg.loss import LOG_MEAN, inverse_link, link
@@ -32,11 +32,17 @@ def _as_error(kind: int, prediction: float) -> float:
 
 
 @inline
+def _usual_error(watch: Record, recent: float) -> float:
+    """A key's own is steadier than its recent one, but must not be left behind by a change of scale."""
+    return float(min(max(watch.unit or recent, recent / scale.LARGEST), recent * scale.LARGEST))
+
+
+@inline
 def _offer(state: Assessing, i: int, row: int) -> None:
     spread, note, case, head = state.spread, state.note, state.case[0], state.spread.head[0]
     unit = case.unit
     if head.is_series and case.slot >= 0 and unit > 0:
-        unit = state.watches[u64(case.slot), 0].unit or unit
+        unit = _usual_error(state.watches[u64(case.slot), 0], unit)
     served = i64(case.predictions[lanes.SERVED_BY])
     note[FORM], note[at.SERVED_BY], note[at.SIGMA] = head.form, served, np.nan
     quantiles.note_key(spread, note, unit, case.unit)
@@ -45,7 +51,9 @@ def _offer(state: Assessing, i: int, row: int) -> None:
         centre, errors = _as_error(head.link, case.predictions[model]), spread.errors[model]
         relative = quantiles.offer(spread, note, model, centre, features)
         if model == served and errors.seen >= quantiles.WARM_UP:
-            note[at.SIGMA] = max(relative * errors.usual / scale.GAUSSIAN_SIZE, ROUNDING * abs(centre), 1e-100)
+            note[at.SIGMA] = max(
+                relative * errors.usual / scale.GAUSSIAN_SIZE, ROUNDING * abs(centre), 1e-100
+            )
     for k in range(len(spread.levels)):
         state.out[u64(1 + k), u64(i)] = quantiles.in_units(spread, note, served, k)
 
@@ -53,7 +61,13 @@ def _offer(state: Assessing, i: int, row: int) -> None:
 @inline
 def _judge(state: Assessing, i: int, row: int) -> int:
     spread, note, case, head = state.spread, state.note, state.case[0], state.spread.head[0]
-    goal, served, z, is_alert, verdict = link(case.y, head.link), case.predictions[lanes.SERVED], np.nan, False, 0
+    goal, served, z, is_alert, verdict = (
+        link(case.y, head.link),
+        case.predictions[lanes.SERVED],
+        np.nan,
+        False,
+        0,
+    )
     if note[FORM] == head.form:
         model = i64(note[at.SERVED_BY])
         note[at.GOAL], z = goal, (goal - link(served, head.link)) / note[at.SIGMA]
@@ -97,10 +111,9 @@ def _learn(state: Assessing, row: int) -> None:
             scale.learn_size(errors, size / relative, share, head.delay)
     if head.is_series and case.slot >= 0:
         watch = state.watches[u64(case.slot), 0]
-        watch.lessons, usual = min(watch.lessons + 1, 1 << 31), watch.unit or note[at.RECENT]
+        watch.lessons, usual = min(watch.lessons + 1, 1 << 31), _usual_error(watch, note[at.RECENT])
         size = min(abs(note[at.GOAL] - note[at.CENTRE]), most, scale.LARGEST * max(usual, note[at.RECENT]))
-        usual += (size - usual) * max(2.0 / (watch.lessons + 4.0), 1.0 / KEY_MEMORY)
-        watch.unit = min(max(usual, note[at.RECENT] / scale.LARGEST), note[at.RECENT] * scale.LARGEST)
+        watch.unit = usual + (size - usual) * max(2.0 / (watch.lessons + 4.0), 1.0 / KEY_MEMORY)
     head.lessons += 1
     head.since_negative = head.since_negative + 1 if note[at.GOAL] >= 0 else 0
 

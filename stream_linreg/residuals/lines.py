@@ -27,7 +27,10 @@ class Lines:
         starts, sizes = (keys[field][slots].astype(np.int64) for field in ("name_start", "name_size"))
         places = sizes.cumsum() - sizes
         self._names.append(names[np.repeat(starts - places, sizes) + np.arange(sizes.sum())])
-        self._starts[lines], self._ends[lines] = self._bytes + places[which], self._bytes + (places + sizes)[which]
+        self._starts[lines], self._ends[lines] = (
+            self._bytes + places[which],
+            self._bytes + (places + sizes)[which],
+        )
         self._bytes += len(self._names[-1])
         self.records["slot"][lines] = -1
 

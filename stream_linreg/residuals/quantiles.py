@@ -1,8 +1,8 @@
 """A quantile is the prediction plus a multiple of the error's scale.
 
 A multiple rises after each target above its quantile, and falls after each one below, in the ratio that
-settles at its level: the gradient of the pinball loss. It is judged by the quantile that went out, so it stays
-calibrated whatever the noise, the drift or the delay. It also has a slope on each of the event's traits.
+settles at its level: the gradient of the pinball loss. It is judged by the quantile that went out, so it
+stays calibrated whatever the noise, the drift or the delay. It also has a slope on each of an event's traits.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from stream_linreg.arrays import Floats
 from stream_linreg.jit import inline
 from stream_linreg.jit.vector import Vector, load, splat, store, total, with_lane
-from stream_linreg.jit.words import u64
+from stream_linreg.jit.words import Word, u64
 from stream_linreg.loss import LOG, LOG_MEAN, NOT_NEGATIVE, inverse_link
 from stream_linreg.residuals import layout as at
 from stream_linreg.residuals import scale
@@ -41,8 +41,8 @@ def _inputs(spread: Spread, traits: Vector) -> Vector:
 
 
 @inline
-def _place(spread: Spread, model: int, k: int) -> int:
-    return u64(at.QUANTILES + model * len(spread.levels) + k)  # type: ignore[return-value]
+def _place(spread: Spread, model: int, k: int) -> Word:
+    return u64(at.QUANTILES + model * len(spread.levels) + k)
 
 
 @inline
@@ -63,7 +63,9 @@ def offer(spread: Spread, note: Floats, model: int, centre: float, features: flo
     errors, unit = spread.errors[u64(model)], note[at.UNIT]
     size = abs(centre) / unit + LEAST_SIZE * errors.steady
     note[u64(at.CENTRE + model)] = centre if unit > 0 else np.nan
-    note[u64(at.TRAIT + model)] = centre if spread.head[0].link == LOG else math.log(size) if size > 0 else np.nan
+    note[u64(at.TRAIT + model)] = (
+        centre if spread.head[0].link == LOG else math.log(size) if size > 0 else np.nan
+    )
     traits = traits_of(note, model)
     relative = scale.factor(spread, features, traits) * unit if unit > 0 else np.nan
     width = relative * errors.steady
@@ -90,7 +92,11 @@ def tally(state: Assessing, model: int, into: int, y: float, weight: float) -> N
     spread, note, head = state.spread, state.note, state.spread.head[0]
     low = high = np.nan
     for k in range(len(spread.levels)):
-        value, level, sums = in_units(spread, note, model, k), spread.levels[k].level, state.quantile_tallies[into, k]
+        value, level, sums = (
+            in_units(spread, note, model, k),
+            spread.levels[k].level,
+            state.quantile_tallies[into, k],
+        )
         low, high = value if k == head.low else low, value if k == head.high else high
         if value == value:
             sums.offered += weight
@@ -107,7 +113,11 @@ def learn(spread: Spread, note: Floats, model: int, width: float, share: float) 
     goal, inputs = note[at.GOAL], _inputs(spread, traits_of(note, model))
     paces = with_lane(inputs * SLOPE_PACE, at.CONSTANT, 1.0)
     for k in range(len(spread.levels)):
-        level, multiple, value = spread.levels[k], spread.multiples[u64(model), u64(k)], note[_place(spread, model, k)]
+        level, multiple, value = (
+            spread.levels[k],
+            spread.multiples[u64(model), u64(k)],
+            note[_place(spread, model, k)],
+        )
         rarity = 1.0 / min(level.level, 1.0 - level.level)
         memory = min(multiple.seen + FIRST_MISSES * rarity, max(MEMORY, MISSES * rarity))
         if value == value:

@@ -1,4 +1,4 @@
-"""The scale of an event's error: a model's recent mean |error|, times exp(shape), times its key's usual error.
+"""An error's scale: a model's recent mean |error|, times exp(shape), times its key's usual error.
 
 The shape is linear in the event's features and traits. It is a Gamma regression of |error| with a log link: a
 step follows the gradient |error| / scale − 1, at a rate of 1 / t with a floor.
@@ -50,7 +50,9 @@ def standardised(numbers: Record, x: Vector) -> Vector:
 
 @inline
 def _bent(numbers: Record, x: Vector, z: Vector) -> Vector:
-    return where_less(-np.inf, x, where_less(0.0, load(numbers.deviation), absolute(z) - GAUSSIAN_SIZE, 0.0), 0.0)
+    return where_less(
+        -np.inf, x, where_less(0.0, load(numbers.deviation), absolute(z) - GAUSSIAN_SIZE, 0.0), 0.0
+    )
 
 
 @inline
@@ -108,7 +110,11 @@ def learn_shape(
     spread: Spread, rows: Rows, row: int, rest: int, traits: Vector, ratio: float, share: float
 ) -> None:
     """`ratio` is the error's size over its scale."""
-    dense, lessons, gradient = rows.dense[u64(row)], spread.head[0].lessons, (min(ratio, LARGEST) - 1.0) * share
+    dense, lessons, gradient = (
+        rows.dense[u64(row)],
+        spread.head[0].lessons,
+        (min(ratio, LARGEST) - 1.0) * share,
+    )
     _step(spread.traits[0], traits, gradient * _rate(lessons, TRAITS), where_less(-np.inf, traits, 1.0, 0.0))
     step = gradient * _rate(lessons, 2.0 * len(dense) + TRAITS)
     for j in range(0, len(dense), LANES):

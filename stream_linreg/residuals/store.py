@@ -58,9 +58,15 @@ class Residuals:
         )
         spread.multiples["terms"][:, :, at.CONSTANT] = spread.levels["start"]
         self.head = head = spread.head[0]
-        head["form"], head["alert"], head["accept"] = form_of(self.levels), settings.alert or 0, settings.alert_accept
+        head["form"], head["alert"], head["accept"] = (
+            form_of(self.levels),
+            settings.alert or 0,
+            settings.alert_accept,
+        )
         head["link"], head["is_series"] = Loss.of(settings).kind, settings.is_series
-        head["low"], head["high"] = map(self.levels.index, settings.interval_levels) if settings.interval else (-1, -1)
+        head["low"], head["high"] = (
+            map(self.levels.index, settings.interval_levels) if settings.interval else (-1, -1)
+        )
         self._quantile_tallies = np.zeros((at.SERVED + 1, len(self.levels)), at.QUANTILE_TALLY)
         self._interval_tallies = np.zeros(at.SERVED + 1, at.INTERVAL_TALLY)
         self.watch = np.zeros((1, 1), at.WATCH)  # of a stream without --time or --key
@@ -75,12 +81,19 @@ class Residuals:
     def are_needed(self) -> bool:
         return bool(self.levels or self.settings.alert)
 
-    def hook(self, held: Held, rows: Rows, fixed: Models, watches: Records | None, out: Floats, lines: Records) -> Hook:
+    def hook(
+        self, held: Held, rows: Rows, fixed: Models, watches: Records | None, out: Floats, lines: Records
+    ) -> Hook:
         """Show the kernel the arrays as they now are."""
-        tallies, watches = (self._quantile_tallies, self._interval_tallies), self.watch if watches is None else watches
+        tallies, watches = (
+            (self._quantile_tallies, self._interval_tallies),
+            self.watch if watches is None else watches,
+        )
         counts = self._vocabulary.tables.counts
         held.put(
-            at.Assessing(self.spread, *tallies, self.note, self.case, watches, rows, counts, fixed, out, lines)
+            at.Assessing(
+                self.spread, *tallies, self.note, self.case, watches, rows, counts, fixed, out, lines
+            )
         )
         return Hook.of(kernel.assess, held)
 
@@ -105,7 +118,9 @@ class Residuals:
         """Add the rows of quantiles to an outcome."""
         if self.settings.interval:
             outcome.low, outcome.high = by_level[self.head["low"]], by_level[self.head["high"]]
-        outcome.quantiles = {name: by_level[self.levels.index(float(name))] for name in self.settings.quantiles}
+        outcome.quantiles = {
+            name: by_level[self.levels.index(float(name))] for name in self.settings.quantiles
+        }
         return outcome
 
     def copy(self, vocabulary: Vocabulary) -> "Residuals":
@@ -121,7 +136,9 @@ class Residuals:
         """Of all the quantiles that were offered and have been scored."""
         figures: dict[str, Any] = {}
         if self.settings.interval:
-            figures["coverage"] = finite(np.divide(*self._interval_tallies[model][["covered", "offered"]].tolist()))
+            figures["coverage"] = finite(
+                np.divide(*self._interval_tallies[model][["covered", "offered"]].tolist())
+            )
         for name in self.settings.quantiles:
             sums = self._quantile_tallies[model, self.levels.index(float(name))]
             figures.setdefault("quantiles", {})[name] = {
@@ -145,9 +162,13 @@ class Residuals:
         return {
             "error": float(spread.errors["steady"][model]),
             "size": number(spread.traits, at.SIZE),
-            "numbers": {columns.names[c]: number(spread.numbers, j) for j, c in enumerate(columns.dense.tolist())},
+            "numbers": {
+                columns.names[c]: number(spread.numbers, j) for j, c in enumerate(columns.dense.tolist())
+            },
             "present": {columns.names[c]: float(weights[c]) for c in np.flatnonzero(weights).tolist()},
-            "multiples": {repr(level): terms[k] if is_known[k] else None for k, level in enumerate(self.levels)},
+            "multiples": {
+                repr(level): terms[k] if is_known[k] else None for k, level in enumerate(self.levels)
+            },
             "floor": 0.0 if never_negative and not self.settings.log_target else None,
         }
 

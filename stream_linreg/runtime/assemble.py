@@ -50,7 +50,9 @@ def open_daemon(settings: Settings, stop: Stop, open_source: OpenSource = open_i
 
             worker = Worker(stack, settings, stop)
         loop = worker.loop if worker else _open_loop(stack, settings, stop, open_source)
-        reporter = open_reporter(run.json, "-" in (run.predictions, run.scored, run.rejects), "-" in settings.files)
+        reporter = open_reporter(
+            run.json, "-" in (run.predictions, run.scored, run.rejects), "-" in settings.files
+        )
         yield Daemon(loop, run, stack.enter_context(closing(reporter)), stop, worker)
 
 

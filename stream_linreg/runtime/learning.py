@@ -40,7 +40,9 @@ class Learning(Stage):
         if predictor := self._outside():
             return self.engine.step(block, outside=predictor.predict(block).y_pred, scored=self._keeps_scores)
         serve, explain = self._run.own_serve, self.engine.settings.explain
-        return self.engine.step(block, serve, not self._run.freeze, scored=self._keeps_scores, explain=explain)
+        return self.engine.step(
+            block, serve, not self._run.freeze, scored=self._keeps_scores, explain=explain
+        )
 
     def refit_if_due(self) -> None:
         """For model.json and requests. The stream's own predictions never depend on the clock."""

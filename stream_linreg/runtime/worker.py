@@ -42,7 +42,7 @@ class Worker:
 
     def __init__(self, stack: ExitStack, settings: Settings, stop: Stop) -> None:
         run, kafka = settings.run, settings.kafka
-        self._run, self._stop = run, stop
+        self._settings, self._run, self._stop = settings, run, stop
         self._losses, self._lost_at = 0, 0.0
         self._lease = lease = stack.enter_context(
             closing(Lease(kafka, run.checkpoint_every, lambda: stop.requested))

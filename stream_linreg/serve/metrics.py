@@ -74,7 +74,11 @@ class _DaemonCollector(Collector):
             ("wild", "Events with a wild value, which the refit leaves out.", report["wild"]),
             ("levels", "Category values held.", report.get("levels", {}).get("held", 0)),
             ("keys", "Keys held.", report.get("keys", {}).get("held", 0)),
-            ("alerts_active", "Keys whose last label was an alert.", report.get("alerts", {}).get("active", 0)),
+            (
+                "alerts_active",
+                "Keys whose last label was an alert.",
+                report.get("alerts", {}).get("active", 0),
+            ),
             ("warnings", "Warnings in the report.", len(report["warnings"])),
             ("alpha", "The learning rate.", report["alpha"]),
             ("events_per_second", "Events read in the last second.", snapshot.rate),
@@ -86,7 +90,10 @@ class _DaemonCollector(Collector):
         models = report["models"] | {"served": report["served"]}
         for key, text in _SCORES.items():
             yield _gauges(key, text, "model", {name: model.get(key) for name, model in models.items()})
-        for key, text in (("coverage", "Share of targets at or below it."), ("pinball", "Mean pinball loss.")):
+        for key, text in (
+            ("coverage", "Share of targets at or below it."),
+            ("pinball", "Mean pinball loss."),
+        ):
             by_level = {level: each[key] for level, each in report["served"].get("quantiles", {}).items()}
             yield _gauges(f"quantile_{key}", f"Of each served quantile. {text}", "level", by_level)
         if group := report.get("group"):

@@ -118,7 +118,13 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     @property
     def output_topics(self) -> tuple[str, ...]:
         return tuple(
-            sorted({name for name in (self.predictions_topic, self.scored_topic, self.rejects_topic) if name is not None})
+            sorted(
+                {
+                    name
+                    for name in (self.predictions_topic, self.scored_topic, self.rejects_topic)
+                    if name is not None
+                }
+            )
         )
 
     @property

@@ -124,7 +124,9 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         Amount | Literal["auto"], Meta(description="λ of the refit; auto cross-validates.")
     ] = field(default="auto", name="lambda")
     l1_ratio: Annotated[float, Meta(ge=0, le=1, description="Share of L1 in the elastic net.")] = 0.5
-    folds: Annotated[int, Meta(ge=1, le=100, description="Contiguous folds that choose λ; 1 estimates without folds.")] = 5
+    folds: Annotated[
+        int, Meta(ge=1, le=100, description="Contiguous folds that choose λ; 1 estimates without folds.")
+    ] = 5
 
     interval: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None, Meta(description="Add low and high with this coverage.")

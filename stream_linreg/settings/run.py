@@ -46,9 +46,9 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         str | None,
         Meta(description="File for rejected events (rejects.jsonl in the state folder).", extra=FILE),
     ] = None
-    overwrite: Annotated[
-        bool, Meta(description="Let a new model replace an earlier run's output files.")
-    ] = False
+    overwrite: Annotated[bool, Meta(description="Let a new model replace an earlier run's output files.")] = (
+        False
+    )
     report_every: Annotated[
         Seconds | None, Meta(description="Time between reports (1s on a terminal, else 10s).", extra=SPAN)
     ] = None
@@ -60,7 +60,12 @@ class RunSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
             raise SettingsError("--replay needs --from-checkpoint; `inspect` lists the kept checkpoints")
         if self.state is None and (self.freeze or self.from_checkpoint is not None):
             raise SettingsError(f"{'--freeze' if self.freeze else '--from-checkpoint'} needs --state DIR")
-        if len(piped := [name for name in ("predictions", "scored", "rejects") if getattr(self, name) == "-"]) > 1:
+        if (
+            len(
+                piped := [name for name in ("predictions", "scored", "rejects") if getattr(self, name) == "-"]
+            )
+            > 1
+        ):
             raise SettingsError(f"--{piped[0]} and --{piped[1]} cannot both go to stdout")
 
     @property

@@ -63,7 +63,9 @@ class Settings(NamedTuple):
                     f"--{name} cannot go with --serve group: only a worker's own models are scored"
                 )
         if self.local.local and (model.fits_counts or self.model_overrides.get("explain")):
-            raise SettingsError("--local fits plain least squares anew for each event: it has no --explain or poisson")
+            raise SettingsError(
+                "--local fits plain least squares anew for each event: it has no --explain or poisson"
+            )
         if model.is_series and (self.fits_files or self.local.local or self.run.serve in ("sgd", "refit")):
             what = (
                 "`fit`" if self.fits_files else "--local" if self.local.local else f"--serve {self.run.serve}"

@@ -18,7 +18,7 @@ from stream_linreg.solve.refit import Fit, Solver, cross_validate
 
 Folds = Sequence[Callable[[], Iterable[Rows]]]  # each gives its rows as often as it is asked
 
-# The deviance a row that may be left when the steps stop. A stream's own fit is soon stale, so it may be rough.
+# The deviance a row that may be left when the steps stop. A scheduled fit is soon stale, so it is rough.
 EXACT, ROUGH = 1e-22, 1e-5
 MOST_STEPS = 60
 LONGEST_MOVE = 30.0  # of log μ that one row asks for; Newton's (y − μ) / μ has no bound
@@ -43,15 +43,22 @@ class CountFit(NamedTuple):
 
 def parabolas(folds: Folds, columns: Columns, model: LinearModel | float) -> Parabolas:
     """Given a mean count in place of a model, each row's μ is halfway from that to its own count."""
-    predict = Evaluator(model, columns) if isinstance(model, LinearModel) else None
+    predict: Callable[[Rows], Floats] = (
+        Evaluator(model, columns)
+        if isinstance(model, LinearModel)
+        else lambda rows: np.log((rows.y + model) / 2)
+    )
     moments, loss, surplus = [], 0.0, 0.0
     for fold in folds:
         parts = []
         for rows in fold():
-            linear = np.clip(predict(rows), 2 * LEAST_LOG, MAX_LOG) if predict else np.log((rows.y + model) / 2)
+            linear = np.clip(predict(rows), 2 * LEAST_LOG, MAX_LOG)
             mean, weights = np.exp(linear), rows.all_weights
             curvature = np.maximum(mean, (errors := rows.y - mean) / LONGEST_MOVE)
-            loss, surplus = loss + np.sum(weights * (mean - rows.y * linear)), surplus + np.sum(weights * errors)
+            loss, surplus = (
+                loss + np.sum(weights * (mean - rows.y * linear)),
+                surplus + np.sum(weights * errors),
+            )
             working = rows._replace(y=linear + errors / curvature, weights=weights * curvature)
             parts.append(summarise(working, columns))
         moments.append(merge(parts))
@@ -93,7 +100,8 @@ def fit_counts(
         theta, step = solver.solve(problem, penalty / curvature), np.inf
         if model:
             change = theta - problem.theta(model)
-            step = change @ problem.products[:-1, :-1] @ change + settings.intercept * (found.surplus / problem.weight) ** 2
+            shift = settings.intercept * found.surplus / problem.weight
+            step = float(change @ problem.products[:-1, :-1] @ change) + shift * shift
         if is_open and step < NEAR:
             penalties = solver.penalties(problem)
             chosen = float(penalties[cross_validate(problem, solver, penalties).argmin()])

@@ -30,7 +30,9 @@ class Moments(NamedTuple):
     weight: float  # of all the rows
 
 
-_EMPTY = Moments(0, np.zeros(0, np.int64), np.zeros(0, np.bool_), np.zeros(1), np.zeros(1), np.zeros((1, 1)), 0.0)
+_EMPTY = Moments(
+    0, np.zeros(0, np.int64), np.zeros(0, np.bool_), np.zeros(1), np.zeros(1), np.zeros((1, 1)), 0.0
+)
 
 
 def summarise(rows: Rows, columns: Columns, found: Survey | None = None) -> Moments:

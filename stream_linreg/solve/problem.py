@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_linreg.arrays import Columns, Floats, LinearModel, Rows
+from stream_linreg.arrays import Columns, Floats, Ints, LinearModel, Rows
 from stream_linreg.jit import kernel
 from stream_linreg.jit.words import u64
 from stream_linreg.solve.gram import term_matrix
@@ -49,10 +49,14 @@ class Problem:
     With a problem that it is `like`, of the same rows under other weights, the deviations are that one's.
     """
 
-    def __init__(self, folds: Sequence[Moments], columns: Columns, intercept: bool, like: "Problem | None" = None) -> None:
+    def __init__(
+        self, folds: Sequence[Moments], columns: Columns, intercept: bool, like: "Problem | None" = None
+    ) -> None:
         frame = self._frame = Frame(folds)
         self.rows, self.weight, self.folds = frame.rows, frame.weight, len(folds)
-        self.size = max(self.weight, self.rows)  # observations: a weight counts rows, unless they sum to fewer
+        self.size = max(
+            self.weight, self.rows
+        )  # observations: a weight counts rows, unless they sum to fewer
         self.intercept, self._columns = intercept, columns
         scatter = (frame.offsets.T * frame.counts) @ frame.offsets
         for k in range(len(folds)):
@@ -71,7 +75,7 @@ class Problem:
             deviation[:-1] = by_term[frame.terms]
         self._used = deviation.nonzero()[0]
         self._unit = 1.0 / deviation[self._used]
-        self.terms = frame.terms[self._used[:-1]]
+        self.terms: Ints = frame.terms[self._used[:-1]]
         self.scale: Floats = deviation[self._used[:-1]]
         self.products = self._standardise(scatter) / self.weight  # mean products of the features and y
         self.means: Floats = self._level[self._used] * self._unit  # their means before centring
@@ -131,7 +135,7 @@ class Problem:
     def theta(self, model: LinearModel) -> Floats:
         """A model's coefficients on the standardised features."""
         columns = self.terms >> 1
-        return np.where(self.terms & 1, -model.missing[columns], model.coef[columns]) * self.scale
+        return np.asarray(np.where(self.terms & 1, -model.missing[columns], model.coef[columns]) * self.scale)
 
     def model(self, theta: Floats) -> LinearModel:
         """The model whose coefficients on the standardised features are `theta`."""

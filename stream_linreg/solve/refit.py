@@ -47,7 +47,9 @@ class Solver(NamedTuple):
         return ridge(problem.products, penalty, problem.scale)
 
     def cost(self, theta: Floats, penalty: float) -> float:
-        return float(penalty * (self.l1_ratio * np.abs(theta).sum() + (1 - self.l1_ratio) / 2 * theta @ theta))
+        return float(
+            penalty * (self.l1_ratio * np.abs(theta).sum() + (1 - self.l1_ratio) / 2 * theta @ theta)
+        )
 
     def freedom(self, problem: Problem, penalties: Floats, path: Floats) -> Floats:
         """The effective number of parameters at each penalty, given θ by feature and penalty."""

@@ -19,7 +19,14 @@ from stream_linreg.solve.counts import EXACT, ROUGH, fit_counts, parabolas
 from stream_linreg.solve.moments import Moments
 from stream_linreg.solve.refit import Fit, fit_moments
 from stream_linreg.solve.schedule import WINDOW, Shape, plan
-from stream_linreg.solve.window import Segment, Window, fold_moments, fold_rows, restored_segments, segments_state
+from stream_linreg.solve.window import (
+    Segment,
+    Window,
+    fold_moments,
+    fold_rows,
+    restored_segments,
+    segments_state,
+)
 from stream_linreg.state import State
 
 PLAN_SAMPLE = 1_000  # rows
@@ -79,7 +86,10 @@ class Request:
     def _solve(self) -> None:
         folds, judged = fold_moments(self.segments, self.size, self.settings.folds, self.columns)
         if self.settings.fits_counts and folds:
-            rows, tolerance = fold_rows(judged, self.size, self.settings.folds, self.columns), ROUGH if self._is_rough else EXACT
+            rows, tolerance = (
+                fold_rows(judged, self.size, self.settings.folds, self.columns),
+                ROUGH if self._is_rough else EXACT,
+            )
             fit = fit_counts(rows, folds, self.columns, self.settings, self._start, tolerance).fit
         else:
             fit = fit_moments(folds, self.columns, self.settings)
@@ -131,7 +141,9 @@ class Refits:
             return self.installed.fit.penalty
         return self.settings.penalty
 
-    def _request(self, columns: Columns, penalty: float | Literal["auto"], is_scheduled: bool = False) -> Request:
+    def _request(
+        self, columns: Columns, penalty: float | Literal["auto"], is_scheduled: bool = False
+    ) -> Request:
         settings = structs.replace(self.settings, penalty=penalty)
         segments = self.window.segments(columns)
         return Request(segments, self.schedule.window, columns, settings, self.installed, is_scheduled)
@@ -141,7 +153,11 @@ class Refits:
         cuts = self.schedule.window, self.settings.folds, columns
         folds, judged = fold_moments(self.window.segments(columns), *cuts)
         if self.settings.fits_counts and folds:
-            fit = self.installed.fit if self.installed else self._request(columns, self.settings.penalty).answer()[0].fit
+            fit = (
+                self.installed.fit
+                if self.installed
+                else self._request(columns, self.settings.penalty).answer()[0].fit
+            )
             return parabolas(fold_rows(judged, *cuts), columns, fit.model).folds
         return folds
 
@@ -223,7 +239,12 @@ class Refits:
             segments = [sealed.get((each.first, each.end), each) for each in restored_segments(pending)]
             settings = structs.replace(self.settings, penalty=pending.meta["lambda"])
             self._pending = Request(
-                segments, pending.meta["size"], columns.as_of(pending.arrays["live"]), settings, self.installed, True
+                segments,
+                pending.meta["size"],
+                columns.as_of(pending.arrays["live"]),
+                settings,
+                self.installed,
+                True,
             )
             self._due = pending.meta["due"]
         self._set_stops()

@@ -54,7 +54,10 @@ class Segment:
         is_whole = first <= self.first and end >= self.end
         if is_whole and (known := self._moments.get(added)):
             return known
-        rows, found = self.tame(first, end), self.found if is_whole and self.keep is None and not added else None
+        rows, found = (
+            self.tame(first, end),
+            self.found if is_whole and self.keep is None and not added else None,
+        )
         moments = summarise(widened(rows, columns) if added else rows, columns, found)
         if is_whole:
             self._moments = {added: moments}
@@ -88,9 +91,14 @@ def fold_moments(
     return folds, segments
 
 
-def fold_rows(segments: Sequence[Segment], size: int, count: int, columns: Columns) -> list[Callable[[], list[Rows]]]:
+def fold_rows(
+    segments: Sequence[Segment], size: int, count: int, columns: Columns
+) -> list[Callable[[], list[Rows]]]:
     """The rows of the same folds."""
-    folds = [[widened(each.tame(*span), columns) for each in within] for span, within in _spans(segments, size, count)]
+    folds = [
+        [widened(each.tame(*span), columns) for each in within]
+        for span, within in _spans(segments, size, count)
+    ]
     return [fold.copy for fold in folds]
 
 

@@ -95,7 +95,9 @@ def _put_tail(out: Bytes, at: int, tails: _Tails, event: Any) -> int:
         at = put_float(out, _put_text(out, at, tails.before, column), tails.columns[column, event])
     at = _put_text(out, at, tails.endings, tails.ending_of[event] if len(tails.ending_of) else 0)
     if len(tails.starts):
-        at = _put_text(out, put_integer(out, at, tails.learned[event]), tails.names, len(tails.names.starts) - 1)
+        at = _put_text(
+            out, put_integer(out, at, tails.learned[event]), tails.names, len(tails.names.starts) - 1
+        )
         for k in range(u64(tails.starts[event]), u64(tails.ends[event])):
             at = put_float(out, _put_text(out, at, tails.names, tails.parts[k]), tails.shares[k])
             out[u64(at)] = _COMMA
@@ -168,11 +170,15 @@ def format_scored(batch: Batch, outcome: Outcome) -> tuple[Texts, Ints]:
     assert scored is not None
     before = _texts((',"y":', ',"y_pred":', ',"residual":', ',"z":'))
     columns = np.array([scored.y, scored.y_pred, scored.y - scored.y_pred, scored.z]).view(np.int64)
-    endings = _texts((',"alert":false', ',"alert":true')), scored.alert.astype(np.int64)
-    return _format(batch, scored.y == scored.y, scored.ids, scored.keys, _Tails(before, columns, *endings, *_NO_REASONS))
+    endings: tuple[Any, ...] = _texts((',"alert":false', ',"alert":true')), scored.alert.astype(np.int64)
+    return _format(
+        batch, scored.y == scored.y, scored.ids, scored.keys, _Tails(before, columns, *endings, *_NO_REASONS)
+    )
 
 
-def _format(batch: Batch, chosen: Flags, ids: Texts | None, keys: Texts | None, tails: _Tails) -> tuple[Texts, Ints]:
+def _format(
+    batch: Batch, chosen: Flags, ids: Texts | None, keys: Texts | None, tails: _Tails
+) -> tuple[Texts, Ints]:
     events, places, id_is_number = np.flatnonzero(chosen), batch.places, batch.block.id_is_number
     prefixes, ids, keys = _opened_strings(places.prefixes), ids or _NO_TEXTS, keys or _NO_TEXTS
     line_bytes = _LINE_BYTES + _longest(prefixes) + _longest(tails.endings)
@@ -180,13 +186,20 @@ def _format(batch: Batch, chosen: Flags, ids: Texts | None, keys: Texts | None, 
     id_bytes = sum(int(np.sum(t.ends - t.starts, where=t.starts >= 0)) for t in (ids, keys) if len(t.starts))
     part_bytes = 0
     if len(tails.starts):
-        uses, sizes = np.bincount(tails.parts, minlength=len(tails.names.starts)), tails.names.ends - tails.names.starts
-        part_bytes = int(uses @ (sizes + MAX_FLOAT_BYTES + 1)) + len(events) * (MAX_INTEGER_BYTES + int(sizes[-1]) + 1)
+        uses, sizes = (
+            np.bincount(tails.parts, minlength=len(tails.names.starts)),
+            tails.names.ends - tails.names.starts,
+        )
+        part_bytes = int(uses @ (sizes + MAX_FLOAT_BYTES + 1)) + len(events) * (
+            MAX_INTEGER_BYTES + int(sizes[-1]) + 1
+        )
     out = np.empty(len(events) * line_bytes + id_bytes * _ESCAPE_BYTES + part_bytes + PADDING, np.uint8)
     ends = np.empty(len(events), np.int64)
     which = np.empty(0, np.int32) if places.which is None or not places.prefixes else places.which
     flags = np.empty(0, np.bool_) if id_is_number is None else id_is_number
-    _put_lines(out, ends, events, _Heads(places.numbers, prefixes, which, places.ranks, ids, flags, keys), tails)
+    _put_lines(
+        out, ends, events, _Heads(places.numbers, prefixes, which, places.ranks, ids, flags, keys), tails
+    )
 
     lines = lines_ending_at(out, ends)
     if id_bytes and content(lines).max(initial=0) > 127:  # a Kafka key may be any bytes; JSON must be UTF-8

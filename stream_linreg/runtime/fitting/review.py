@@ -9,9 +9,8 @@ from stream_linreg.errors import SettingsError
 from stream_linreg.features.encoder import Encoder
 from stream_linreg.features.roles import Roles, some
 from stream_linreg.features.units import Units
-from stream_linreg.monitor.codes import CODES, find_codes
-from stream_linreg.monitor.warnings import SAMPLE_CELLS, find_sentinel, numbers_of, numeric_fields
-from stream_linreg.monitor.warnings import codes_in
+from stream_linreg.monitor.codes import CODES
+from stream_linreg.monitor.warnings import SAMPLE_CELLS, codes_in, find_sentinel, numbers_of
 from stream_linreg.rows import joined, select
 
 

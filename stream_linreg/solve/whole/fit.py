@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
 from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from stream_linreg.errors import InputError, SettingsError
 from stream_linreg.linear import Evaluator
 from stream_linreg.loss import Loss
 from stream_linreg.rows import joined, select, widened
-from stream_linreg.solve.counts import fit_counts
 from stream_linreg.settings.model import ModelSettings
+from stream_linreg.solve.counts import fit_counts
 from stream_linreg.solve.descent import descend
 from stream_linreg.solve.problem import Problem
 from stream_linreg.solve.qr import Factor, least_squares, refine

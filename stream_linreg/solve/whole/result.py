@@ -159,7 +159,10 @@ def score_rows(predict: Evaluator, chunks: Iterable[Rows], loss: Loss, centred: 
         return Score(0, 0.0, 0.0, 0.0)
     rows, counts, means, within, squares, absolutes, of_counts = np.array(parts).T
     weight = counts.sum()
-    size, tss = max(weight, rows.sum()), within.sum() + counts @ (means - centred * (counts @ means) / weight) ** 2
-    sums = float(tss * (size / weight)), float(squares.sum() * (size / weight)), float(size)
+    size, tss = (
+        max(weight, rows.sum()),
+        within.sum() + counts @ (means - centred * (counts @ means) / weight) ** 2,
+    )
+    scaled = float(tss * (size / weight)), float(squares.sum() * (size / weight)), float(size)
     mean_deviance = float(of_counts.sum() / weight) if np.isfinite(of_counts.sum()) else None
-    return Score(int(rows.sum()), *sums, float(absolutes.sum() / weight), mean_deviance)
+    return Score(int(rows.sum()), *scaled, float(absolutes.sum() / weight), mean_deviance)
