@@ -255,6 +255,8 @@ class Engine:
             pipeline.series.restore(state.part("series"))
         if "residuals" in state.meta:
             pipeline.residuals.restore(state.part("residuals"))
+        if pipeline.series and saved.quantile_levels != settings.quantile_levels:
+            pipeline.series.arrays.watches["shifts"] = 0
         pipeline.learner.restore(state.part("learner").arrays)
         pipeline.learner.follow_settings(saved)
         pipeline.refits.restore(state.part("refits"), engine.columns)

@@ -9,7 +9,7 @@ from stream_linreg import linear
 from stream_linreg.arrays import Floats, Ints
 from stream_linreg.jit import Kernel, inline
 from stream_linreg.jit.hooks import Hook, call_hook
-from stream_linreg.jit.vector import Record, Records, lane, store
+from stream_linreg.jit.vector import Record, Records, lane, load_singles, splat, store
 from stream_linreg.jit.words import i64, u64
 from stream_linreg.join.memos import FORM, HELD_OUT, WEIGHT
 from stream_linreg.loss import LOG_MEAN, inverse_link, link
@@ -40,16 +40,17 @@ def _usual_error(watch: Record, recent: float) -> float:
 @inline
 def _offer(state: Assessing, i: int, row: int) -> None:
     spread, note, case, head = state.spread, state.note, state.case[0], state.spread.head[0]
-    unit = case.unit
+    unit, shifts, note[at.KEY_OFFERED_AT] = case.unit, splat(0.0), 0.0
     if head.is_series and case.slot >= 0 and unit > 0:
-        unit = _usual_error(state.watches[u64(case.slot), 0], unit)
+        watch = state.watches[u64(case.slot), 0]
+        unit, shifts, note[at.KEY_OFFERED_AT] = _usual_error(watch, unit), load_singles(watch.shifts), watch.lessons
     served = i64(case.predictions[lanes.SERVED_BY])
     note[FORM], note[at.SERVED_BY], note[at.SIGMA] = head.form, served, np.nan
     quantiles.note_key(spread, note, unit, case.unit)
     features = scale.of_features(spread, state.rows, row, state.rest[0].rest)
     for model in range(1 if head.is_series else at.MODELS):
         centre, errors = _as_error(head.link, case.predictions[model]), spread.errors[model]
-        relative = quantiles.offer(spread, note, model, centre, features)
+        relative = quantiles.offer(spread, note, model, centre, features, shifts)
         if model == served and errors.seen >= quantiles.WARM_UP:
             note[at.SIGMA] = max(
                 relative * errors.usual / scale.GAUSSIAN_SIZE, ROUNDING * abs(centre), 1e-100
@@ -111,6 +112,7 @@ def _learn(state: Assessing, row: int) -> None:
             scale.learn_size(errors, size / relative, share, head.delay)
     if head.is_series and case.slot >= 0:
         watch = state.watches[u64(case.slot), 0]
+        quantiles.learn_key(spread, note, watch, share)
         watch.lessons, usual = min(watch.lessons + 1, 1 << 31), _usual_error(watch, note[at.RECENT])
         size = min(abs(note[at.GOAL] - note[at.CENTRE]), most, scale.LARGEST * max(usual, note[at.RECENT]))
         watch.unit = usual + (size - usual) * max(2.0 / (watch.lessons + 4.0), 1.0 / KEY_MEMORY)

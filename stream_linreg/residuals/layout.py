@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_linreg.arrays import Floats, Rows
-from stream_linreg.jit.vector import VECTOR, Records
+from stream_linreg.jit.vector import SINGLES, VECTOR, Records
 from stream_linreg.join.memos import SHORTEST_NOTE
 from stream_linreg.linear import Models
 
@@ -53,6 +53,7 @@ WATCH = np.dtype(
         ("unit", np.float64),  # the usual size of its errors, under --time or --key
         ("anchor", np.float64),  # the long-run mean of its distance from the reference
         ("size", np.float64),  # the usual size of that distance, less the anchor
+        ("shifts", SINGLES),  # its own part of the multiples; past eight levels, neighbours share one
         *_of(np.float32, "quick slow"),  # running means of z, and of that distance over its size
         ("wander", np.float32),  # the mean square of `slow`
         ("lessons", np.uint32),
@@ -65,7 +66,7 @@ WATCH = np.dtype(
 )
 
 # The rest of a note. CENTRE and TRAIT have a place for each model, and TRAIT_OF_KEY for each such trait.
-OFFERED_AT, FLOOR, SERVED_BY, GOAL, UNIT, RECENT, SIGMA = range(SHORTEST_NOTE, SHORTEST_NOTE + 7)
+OFFERED_AT, KEY_OFFERED_AT, FLOOR, SERVED_BY, GOAL, UNIT, RECENT, SIGMA = range(SHORTEST_NOTE, SHORTEST_NOTE + 8)
 CENTRE, TRAIT, TRAIT_OF_KEY, QUANTILES = range(SIGMA + 1, SIGMA + 9, 2)
 
 LINE = np.dtype([*_of(np.float64, "y y_pred z"), ("slot", np.int32), ("alert", np.bool_)], align=True)

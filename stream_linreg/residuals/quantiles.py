@@ -2,7 +2,8 @@
 
 A multiple rises after each target above its quantile, and falls after each one below, in the ratio that
 settles at its level: the gradient of the pinball loss. It is judged by the quantile that went out, so it
-stays calibrated whatever the noise, the drift or the delay. It also has a slope on each of an event's traits.
+stays calibrated whatever the noise, the drift or the delay. It also has a slope on each of an event's traits,
+and a small shift for each key.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 
 from stream_linreg.arrays import Floats
 from stream_linreg.jit import inline
-from stream_linreg.jit.vector import Vector, load, splat, store, total, with_lane
+from stream_linreg.jit.vector import LANES, Record, Vector, lane, load, splat, store, total, with_lane
 from stream_linreg.jit.words import Word, u64
 from stream_linreg.loss import LOG, LOG_MEAN, NOT_NEGATIVE, inverse_link
 from stream_linreg.residuals import layout as at
@@ -22,6 +23,7 @@ WARM_UP = 10  # errors before a quantile is offered
 MEMORY, MISSES = 500.0, 25.0  # lessons that a multiple remembers, and at least enough for so many beyond it
 FIRST_MISSES = 3.0  # that the Gaussian multiple counts as
 DELAYS = 4.0  # that it remembers at least, or it would swing on what comes back late
+KEY_MISSES = 30.0, 100.0  # that a key's shift starts from, and that it remembers
 SLOPE_PACE = 0.25  # of the constant's
 FARTHEST = 1e4  # scales
 LEAST_SIZE = 0.1  # of the usual error, which is added to a prediction so that 0 has a logarithm
@@ -46,6 +48,11 @@ def _place(spread: Spread, model: int, k: int) -> Word:
 
 
 @inline
+def _shift_of(spread: Spread, k: int) -> int:
+    return k * LANES // len(spread.levels) if len(spread.levels) > LANES else k
+
+
+@inline
 def note_key(spread: Spread, note: Floats, unit: float, recent: float) -> None:
     """Start an offer, for a key whose usual and recent errors have these sizes."""
     head = spread.head[0]
@@ -58,7 +65,7 @@ def note_key(spread: Spread, note: Floats, unit: float, recent: float) -> None:
 
 
 @inline
-def offer(spread: Spread, note: Floats, model: int, centre: float, features: float) -> float:
+def offer(spread: Spread, note: Floats, model: int, centre: float, features: float, shifts: Vector) -> float:
     """Note a model's quantiles about its prediction. Gives the scale over the model's mean |error|."""
     errors, unit = spread.errors[u64(model)], note[at.UNIT]
     size = abs(centre) / unit + LEAST_SIZE * errors.steady
@@ -73,7 +80,7 @@ def offer(spread: Spread, note: Floats, model: int, centre: float, features: flo
     for k in range(len(spread.levels)):
         multiple, value = spread.multiples[u64(model), u64(k)], np.nan
         if multiple.seen >= WARM_UP:
-            value = centre + width * total(load(multiple.terms) * inputs)
+            value = centre + width * (total(load(multiple.terms) * inputs) + lane(shifts, _shift_of(spread, k)))
             value = below = below if value < below else value  # so that none cross
         note[_place(spread, model, k)] = value
     return float(relative)
@@ -81,7 +88,7 @@ def offer(spread: Spread, note: Floats, model: int, centre: float, features: flo
 
 @inline
 def in_units(spread: Spread, note: Floats, model: int, k: int) -> float:
-    value = note[_place(spread, model, k)]
+    value = float(note[_place(spread, model, k)])
     if spread.head[0].link == LOG:
         return inverse_link(value, LOG)
     return float(note[at.FLOOR] if value < note[at.FLOOR] else value)
@@ -131,3 +138,15 @@ def learn(spread: Spread, note: Floats, model: int, width: float, share: float) 
             step = (level.level - (goal <= value)) * (share * pace / memory)
             if constant < FARTHEST or step * multiple.terms[at.CONSTANT] < 0:
                 store(multiple.terms, load(multiple.terms) + paces * step)
+
+
+@inline
+def learn_key(spread: Spread, note: Floats, watch: Record, share: float) -> None:
+    delay, sharers = watch.lessons - note[at.KEY_OFFERED_AT], max(len(spread.levels) / LANES, 1.0)
+    for k in range(len(spread.levels)):
+        level, value = spread.levels[k], note[_place(spread, 0, k)]
+        rarity = 1.0 / min(level.level, 1.0 - level.level)
+        memory = max(min(watch.lessons + KEY_MISSES[0] * rarity, KEY_MISSES[1] * rarity), DELAYS * delay)
+        if value == value:
+            step = (level.level - (note[at.GOAL] <= value)) * share * level.pace / (memory * sharers)
+            watch.shifts[_shift_of(spread, k)] += step

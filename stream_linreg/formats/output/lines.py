@@ -170,10 +170,8 @@ def format_scored(batch: Batch, outcome: Outcome) -> tuple[Texts, Ints]:
     assert scored is not None
     before = _texts((',"y":', ',"y_pred":', ',"residual":', ',"z":'))
     columns = np.array([scored.y, scored.y_pred, scored.y - scored.y_pred, scored.z]).view(np.int64)
-    endings: tuple[Any, ...] = _texts((',"alert":false', ',"alert":true')), scored.alert.astype(np.int64)
-    return _format(
-        batch, scored.y == scored.y, scored.ids, scored.keys, _Tails(before, columns, *endings, *_NO_REASONS)
-    )
+    rest: tuple[Any, ...] = _texts((',"alert":false', ',"alert":true')), scored.alert.astype(np.int64), *_NO_REASONS
+    return _format(batch, scored.y == scored.y, scored.ids, scored.keys, _Tails(before, columns, *rest))
 
 
 def _format(
