@@ -86,7 +86,9 @@ def wabbit_quantiles(python, frame, horizon):
                 in_units = write_examples(frame, horizon, about_last, examples)
             flags = f"--quiet -b 22 --loss_function quantile --quantile_tau {LEVEL} {rate}".split()
             subprocess.run([python, "-m", "vowpalwabbit", "-d", examples, "-p", out, *flags], check=True)
-            yield in_units(pl.read_csv(out, has_header=False, infer_schema=False)[:, 0].cast(float).to_numpy())
+            yield in_units(
+                pl.read_csv(out, has_header=False, infer_schema=False)[:, 0].cast(float).to_numpy()
+            )
 
 
 def our_quantiles(path, flags):
@@ -111,7 +113,11 @@ def panels(folder):
     """Each one's name, path and flags."""
     for name, one in json.loads((folder / "peers.json").read_text()).items():
         if one["kind"] == "panel":
-            yield name, folder / f"{name}.csv.gz", dict(zip(one["flags"][::2], one["flags"][1::2], strict=True))
+            yield (
+                name,
+                folder / f"{name}.csv.gz",
+                dict(zip(one["flags"][::2], one["flags"][1::2], strict=True)),
+            )
 
 
 def main():
@@ -124,7 +130,9 @@ def main():
     for name, path, flags in panels(arguments.folder):
         frame = read_panel(path, flags)
         ours = scores(frame, our_quantiles(path, flags))
-        theirs = min(scores(frame, each) for each in wabbit_quantiles(python, frame, read_span(flags["--horizon"])))
+        theirs = min(
+            scores(frame, each) for each in wabbit_quantiles(python, frame, read_span(flags["--horizon"]))
+        )
         ratios.append(ours[0] / theirs[0])
         covers = (" / ".join(f"{100 * share:.1f}" for share in each[1]) for each in (ours, theirs))
         lines.append([name, *covers, f"{ours[0]:.4g}", f"{theirs[0]:.4g}", f"{ratios[-1]:.2f}"])

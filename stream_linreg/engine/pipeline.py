@@ -189,9 +189,8 @@ class Pipeline:
                 work = work._replace(cells=self.encoder.grow(block, work.cells, first))
             elif self.waiting and progress["reason"] == k.PAGE_FULL:
                 self.waiting.turn_page()
-            elif self.series and progress["reason"] == k.NO_ROOM:
-                self.series.make_room()
-            self.attend()
+            if not self.series or progress["reason"] != k.NO_ROOM or self.series.make_room():
+                self.attend()
             self._work.put(self.hooked(work, lines, explains))
             self._hold_timed(stamped)
             if beside:

@@ -43,7 +43,11 @@ def _offer(state: Assessing, i: int, row: int) -> None:
     unit, shifts, note[at.KEY_OFFERED_AT] = case.unit, splat(0.0), 0.0
     if head.is_series and case.slot >= 0 and unit > 0:
         watch = state.watches[u64(case.slot), 0]
-        unit, shifts, note[at.KEY_OFFERED_AT] = _usual_error(watch, unit), load_singles(watch.shifts), watch.lessons
+        unit, shifts, note[at.KEY_OFFERED_AT] = (
+            _usual_error(watch, unit),
+            load_singles(watch.shifts),
+            watch.lessons,
+        )
     served = i64(case.predictions[lanes.SERVED_BY])
     note[FORM], note[at.SERVED_BY], note[at.SIGMA] = head.form, served, np.nan
     quantiles.note_key(spread, note, unit, case.unit)

@@ -66,7 +66,9 @@ WATCH = np.dtype(
 )
 
 # The rest of a note. CENTRE and TRAIT have a place for each model, and TRAIT_OF_KEY for each such trait.
-OFFERED_AT, KEY_OFFERED_AT, FLOOR, SERVED_BY, GOAL, UNIT, RECENT, SIGMA = range(SHORTEST_NOTE, SHORTEST_NOTE + 8)
+OFFERED_AT, KEY_OFFERED_AT, FLOOR, SERVED_BY, GOAL, UNIT, RECENT, SIGMA = range(
+    SHORTEST_NOTE, SHORTEST_NOTE + 8
+)
 CENTRE, TRAIT, TRAIT_OF_KEY, QUANTILES = range(SIGMA + 1, SIGMA + 9, 2)
 
 LINE = np.dtype([*_of(np.float64, "y y_pred z"), ("slot", np.int32), ("alert", np.bool_)], align=True)

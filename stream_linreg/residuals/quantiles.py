@@ -80,7 +80,9 @@ def offer(spread: Spread, note: Floats, model: int, centre: float, features: flo
     for k in range(len(spread.levels)):
         multiple, value = spread.multiples[u64(model), u64(k)], np.nan
         if multiple.seen >= WARM_UP:
-            value = centre + width * (total(load(multiple.terms) * inputs) + lane(shifts, _shift_of(spread, k)))
+            value = centre + width * (
+                total(load(multiple.terms) * inputs) + lane(shifts, _shift_of(spread, k))
+            )
             value = below = below if value < below else value  # so that none cross
         note[_place(spread, model, k)] = value
     return float(relative)

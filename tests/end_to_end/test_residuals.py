@@ -25,7 +25,9 @@ def test_a_late_label_gets_a_scored_line_with_its_events_prediction_and_key():
         assert line["y_pred"] == event["y_pred"]
     assert scored[-1]["residual"] == scored[-1]["y"] - scored[-1]["y_pred"]
     assert [line["id"] for line in scored if line["alert"]] == ["e500"]
-    assert report["alerts"]["recent"][0] == {"event": 1_002} | {k: scored[500][k] for k in ("key", "y", "y_pred", "z")}
+    assert report["alerts"]["recent"][0] == {"event": 1_002} | {
+        k: scored[500][k] for k in ("key", "y", "y_pred", "z")
+    }
 
 
 def test_a_weighted_fit_of_counts_is_saved_and_served():
@@ -35,7 +37,10 @@ def test_a_weighted_fit_of_counts_is_saved_and_served():
     rows = "".join(f"{a},{w},{b}\n" for a, w, b in zip(x.tolist(), weights, y, strict=True))
     Path("in.csv").write_text(f"x,W,y\n{rows}0.5,-2,1\n")
     flags = "--loss poisson --weight w --lambda 0 --state s --json"
-    report, oracle = cli("fit", "in.csv", *flags.split()).report, exact.poisson(x.repeat(weights)[:, None], y.repeat(weights), 0)
+    report, oracle = (
+        cli("fit", "in.csv", *flags.split()).report,
+        exact.poisson(x.repeat(weights)[:, None], y.repeat(weights), 0),
+    )
     assert report["coef"] == pytest.approx({"x": oracle.coef[0]}) and report["rejected"] == 1
     assert report["deviance"] == pytest.approx(oracle.report["deviance"])
     (line,) = cli("predict", "--state", "s", "--explain", input='{"x": 1}\n').lines

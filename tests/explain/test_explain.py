@@ -32,7 +32,9 @@ def test_the_parts_and_the_base_sum_to_the_linear_prediction(settings, serve):
     link = math.log if settings.keys() & {"loss", "log_target"} else float
     for line in (line for line in live + saved if line["y_pred"] is not None):
         assert line["base"] + sum(line["parts"].values()) == pytest.approx(link(line["y_pred"]), abs=1e-8)
-    assert {line["model"] for line in saved + live[100:] if line["y_pred"]} == {"ridge" if serve == "refit" else "sgd"}
+    assert {line["model"] for line in saved + live[100:] if line["y_pred"]} == {
+        "ridge" if serve == "refit" else "sgd"
+    }
     assert (live[0]["learned"], saved[0]["learned"]) == (0, engine.learned)
 
 
@@ -41,7 +43,10 @@ def test_each_share_is_its_fields_own(serve):
     rng = np.random.default_rng(0)
     effects = rng.normal(size=(2, 400))
     drawn = zip(rng.normal(10, 2, 30_000), *rng.integers(400, size=(2, 30_000)), strict=True)
-    events = [{"area": a, "user": f"u{u}", "item": f"i{i}", "y": 3 * a + effects[0, u] + effects[1, i]} for a, u, i in drawn]
+    events = [
+        {"area": a, "user": f"u{u}", "item": f"i{i}", "y": 3 * a + effects[0, u] + effects[1, i]}
+        for a, u, i in drawn
+    ]
     model = OnlineRegressor()
     model.learn_many([event | {"y": None} for event in events], [event["y"] for event in events])
     described = model.describe(serve)

@@ -55,7 +55,9 @@ def test_a_category_learns_its_weighted_mean():
 def test_a_weight_of_0_teaches_nothing():
     events = messy_events(1_500)
     junk = {"a": 1e6, "city": "nowhere", "new": 1.0, "y": -1e9, "w": 0}
-    clean, mixed = (learn(each, weight="w")[0].report() for each in (events, [e for one in events for e in (junk, one)]))
+    clean, mixed = (
+        learn(each, weight="w")[0].report() for each in (events, [e for one in events for e in (junk, one)])
+    )
     assert mixed["models"] == clean["models"] and mixed["passed_over"] == 1_500
 
 
@@ -73,7 +75,10 @@ def test_a_late_label_has_its_own_weight_or_else_its_events(order):
         pair = [{"id": i, "a": a, "w": w if order == "event's" else 9}, {"id": i, "y": y}]
         pair[1] |= {} if order == "event's" else {"w": w}
         records.append((pair[::-1] if order == "early label's" else pair, {"a": a, "y": y, "w": w}))
-    joined, plain = learn([r for pair, _ in records for r in pair], id="id", weight="w")[0], learn([r for _, r in records], weight="w")[0]
+    joined, plain = (
+        learn([r for pair, _ in records for r in pair], id="id", weight="w")[0],
+        learn([r for _, r in records], weight="w")[0],
+    )
     assert joined.describe("sgd")["coef"] == plain.describe("sgd")["coef"]
 
 
@@ -90,4 +95,6 @@ def test_a_negative_or_non_numeric_weight_is_rejected():
 
 
 def test_a_misspelt_weight_is_warned_of():
-    assert any("--weight" in warning for warning in learn(messy_events(50), weight="wieght")[0].report()["warnings"])
+    assert any(
+        "--weight" in warning for warning in learn(messy_events(50), weight="wieght")[0].report()["warnings"]
+    )

@@ -31,7 +31,10 @@ def events_for(settings, rng):
         events = messy_events(2_000)
         events[900:1000] = [event | {"y": event.get("y", 0) + 9} for event in events[900:1000]]
         events = late_labels(events, rng, 200) if "id" in settings else events
-    return [event | {"w": rng.choice([0, 0.3, 1, 7, np.nan, np.nan, -1], p=[0.02, *[0.194] * 5, 0.01])} for event in events]
+    return [
+        event | {"w": rng.choice([0, 0.3, 1, 7, np.nan, np.nan, -1], p=[0.02, *[0.194] * 5, 0.01])}
+        for event in events
+    ]
 
 
 def written(engine, events, first=0, serve=None):

@@ -88,7 +88,9 @@ def test_the_report_is_of_what_went_out_and_a_saved_model_gives_the_same(serve, 
         scored = q == q
         pinball = mean_pinball_loss(y[scored], q[scored], sample_weight=weights[scored], alpha=float(name))
         coverage = np.average((y <= q)[scored], weights=weights[scored])
-        assert engine.report()["served"]["quantiles"][name] == pytest.approx({"coverage": coverage, "pinball": pinball})
+        assert engine.report()["served"]["quantiles"][name] == pytest.approx(
+            {"coverage": coverage, "pinball": pinball}
+        )
     asked = dense_block(x[:50], np.full(50, np.nan))
     saved, live = resumed(engine).export(serve).predict(asked), engine.step(asked, serve)
     assert saved.quantiles["0.9"] == pytest.approx(live.quantiles["0.9"], rel=1e-9)

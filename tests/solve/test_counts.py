@@ -48,16 +48,23 @@ def test_a_stream_comes_near_the_fit_in_hindsight(level, serve):
     deviances = [mean_poisson_deviance(y[50_000:], each[50_000:]) for each in (ours, theirs)]
     assert deviances[0] < 1.01 * deviances[1]
     assert ours[50_000:].mean() == pytest.approx(theirs[50_000:].mean(), rel=0.05)
-    assert model.report()["served"]["deviance"] == pytest.approx(mean_poisson_deviance(y[-1000:], ours[-1000:]))
+    assert model.report()["served"]["deviance"] == pytest.approx(
+        mean_poisson_deviance(y[-1000:], ours[-1000:])
+    )
 
 
 def test_categories_multiply_the_count():
     rng = np.random.default_rng(0)
     shops, x = rng.integers(500, size=60_000), rng.normal(size=60_000)
     mean = np.exp(rng.normal(0, 1.5, 500)[shops] + x / 2)
-    y, events = rng.poisson(mean), [{"shop": f"s{shop}", "x": each} for shop, each in zip(shops, x, strict=True)]
+    y, events = (
+        rng.poisson(mean),
+        [{"shop": f"s{shop}", "x": each} for shop, each in zip(shops, x, strict=True)],
+    )
     ours = OnlineRegressor(loss="poisson").learn_many(events, y)
-    assert mean_poisson_deviance(y[30_000:], ours[30_000:]) < 1.1 * mean_poisson_deviance(y[30_000:], mean[30_000:])
+    assert mean_poisson_deviance(y[30_000:], ours[30_000:]) < 1.1 * mean_poisson_deviance(
+        y[30_000:], mean[30_000:]
+    )
 
 
 @pytest.mark.parametrize("fault", ["vast count", "vast feature", "long silence", "thousandfold fall"])
