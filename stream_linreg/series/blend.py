@@ -72,8 +72,11 @@ def forecast(series: Series, slot: int, basis: int, dense: Floats, sgd: float, r
 
 
 @inline
-def learn(series: Series, unit: float, waiting: int) -> None:
-    """Learn the event at hand. `unit` is its key's usual error, and `waiting` the lessons in a horizon."""
+def learn(series: Series, unit: float, waiting: int, share: float) -> None:
+    """Learn the event at hand, which counts as `share` of one.
+
+    `unit` is its key's usual error, and `waiting` the lessons in a horizon.
+    """
     event, state = series.scratch.event[0], series.blend[0]
     errors = event.goal - load(event.lanes)
     if likely(series.head[0].is_keyed):
@@ -91,7 +94,7 @@ def learn(series: Series, unit: float, waiting: int) -> None:
     if rarely(largest > CLIP * state.error_size):
         errors *= CLIP * state.error_size / largest
     for j in range(LANES):
-        store(state.products[j], multiply_add(errors, lane(errors, j), load(state.products[j])))
+        store(state.products[j], multiply_add(errors, lane(errors, j) * share, load(state.products[j])))
     state.events, state.lessons = state.events + 1, state.lessons + 1
     every = 1 if state.lessons < FIRST_LESSONS else REWEIGH_EVERY
     if rarely(state.lessons % every == 0):

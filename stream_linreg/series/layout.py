@@ -138,7 +138,7 @@ QUEUE = np.dtype(_of(np.int64, "first end strays page floats"))
 PLACE = np.dtype([("time", np.float64), *_of(np.int64, "bucket row")])
 VIEW = np.dtype(_of(np.int64, "is_open number slot next"))
 # Of the event at hand.
-FOUND = np.dtype([*_of(np.int64, "slot basis teaches hides need"), ("peak", np.float64)])
+FOUND = np.dtype([*_of(np.int64, "slot basis teaches hides need"), *_of(np.float64, "peak scale")])
 # What it needs of Python.
 NO_NEED, STEP, KEY_ROOM, PENDING_ROOM, QUEUE_ROOM, PAGE_ROOM = range(6)
 
@@ -179,10 +179,11 @@ class Series(NamedTuple):
     zone: Zone
     seasons: Records
     table: Indices  # open addressing by a key's hash; a power of two, and never more than half full
-    keys: Records  # in order of arrival, like the next three
+    keys: Records  # in order of arrival, like the next four
     profiles: Records  # by row and then key, since keys come in turn at one time
     weights: Records
     numbers: Records
+    watches: Records  # one a key if its residuals are followed, and else none
     names: Bytes
     pending: Records
     queue: Queue

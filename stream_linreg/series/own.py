@@ -175,14 +175,14 @@ def effect(series: Series, slot: int) -> float:
 
 
 @inline
-def _filter(series: Series, slot: int, which: int, error: float, share: float) -> None:
+def _filter(series: Series, slot: int, which: int, error: float, share: float, weight: float) -> None:
     scratch, squares = series.scratch, splat(0.0)
     for group in range(series.weights.shape[1]):
         prior = (NUMBER_PRIORS[which] if group else HISTORY_PRIORS[which]) * share
         variance = (1.0 - load_singles(series.weights[u64(slot), u64(group)].known[which])) * prior
         j = group * LANES
         squares = multiply_add(variance * load_at(scratch.inputs, j), load_at(scratch.scaled, j), squares)
-    per_total = 1.0 / (1.0 + total(squares))
+    per_total = weight / (1.0 + weight * total(squares))
     for group in range(series.weights.shape[1]):
         prior, j = (NUMBER_PRIORS[which] if group else HISTORY_PRIORS[which]) * share, group * LANES
         state = series.weights[u64(slot), u64(group)]
@@ -195,8 +195,8 @@ def _filter(series: Series, slot: int, which: int, error: float, share: float) -
 
 
 @inline
-def learn(series: Series, slot: int, dense: Floats) -> None:
-    """Learn the event at hand, whose numbers are gathered."""
+def learn(series: Series, slot: int, dense: Floats, weight: float) -> None:
+    """Learn the event at hand, whose numbers are gathered. `weight` is over the usual one."""
     key, event, step = series.keys[u64(slot)], series.scratch.event[0], series.clock[0].step
     if rarely(key.lessons > 0 and not _is_current(key, event)):
         for state in series.weights[slot]:
@@ -214,4 +214,4 @@ def learn(series: Series, slot: int, dense: Floats) -> None:
     _lay_out(series, slot, dense, key.error_size, True)
     for which in range(at.FILTERS):
         error, bound = event.goal - event.shared - _correction(series, slot, which, 0), CLIP * key.error_size
-        _filter(series, slot, i64(which), min(max(error, -bound), bound), share)
+        _filter(series, slot, i64(which), min(max(error, -bound), bound), share, weight)
