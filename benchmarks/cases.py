@@ -71,6 +71,27 @@ def variant(runner, source, share, *flags, **options):
     return row(source.count, ours, {}, (f"≥ {share:.0%} of the default rate ({kept:.0%})", kept >= share))
 
 
+def options(count):
+    """Each one's input and flags, and whether it writes a line an event."""
+    plain, counts = Input("20", count, "csv"), Input("counts", count, "csv")
+    return {
+        "--quantiles 0.1,0.9": (plain, ("--quantiles", "0.1,0.9"), False),
+        "--quantiles 0.1,0.9, written": (plain, ("--quantiles", "0.1,0.9"), True),
+        "--weight": (counts, ("--weight", "w"), False),
+        "--loss poisson": (counts, ("--loss", "poisson"), False),
+        "--alert": (plain, ("--alert", "6"), False),
+        "--scored": (plain, ("--scored", "{folder}/scored"), False),
+        "--explain, written": (plain, ("--explain",), True),
+    }
+
+
+def option(runner, source, flags, written):
+    """Against our own run of the same input without it, which writes predictions if this one does."""
+    ours, plain = (runner.ours(source, *each, predictions=written) for each in (flags, ()))
+    kept = plain["seconds"] / ours["seconds"]
+    return row(source.count, ours, {}, (f"≥ 50% of the rate without it ({kept:.0%})", kept >= 0.5))
+
+
 def journal(runner, source):
     """Against the same pipe with no state folder, so the cost of checkpoints is counted in too."""
     ours, bare = runner.ours(source, pipe=True), runner.ours(source, pipe=True, state=False)
@@ -181,6 +202,8 @@ def warm_up(runner):
     for shape in ("nested", "sparse", "shuffled", "digits", "ids"):
         runner.ours(Input(shape, 2000))
     runner.ours(Input("junk50", 2000), learned=1000)
+    for source, flags, written in options(20_000).values():
+        runner.ours(source, *flags, predictions=written)
     runner.ours(Input("panel", 60_000), *FORECAST, "--horizon", "1h", "--max-keys", "5000")
     runner.ours(Input("churn", 20_000), "--max-levels", "5000")
 
@@ -235,6 +258,7 @@ def cases(scale, data):
         "100 events, start to exit": case(hundred, cold=False),
         "first run, compiling": case(hundred, cold=True),
         "cost of writing predictions": case(variant, large, 0.6, predictions=True),
+        **{f"option: {name}": case(option, *job) for name, job in options(5 * million).items()},
         "cost of a pipe's journal": case(journal, plain),
         "ten times the events": case(tenfold, large),
         "ten times the window": case(variant, large, 0.75, "--window", str(10 * WINDOW)),

@@ -55,7 +55,7 @@ def with_lags(frame, horizon):
 
 
 def write_examples(frame, horizon, about_last, path):
-    """Each row twice: to be predicted, and with its label a horizon later. Gives the way back to its units."""
+    """Each row twice: to be predicted, then labelled a horizon later. Gives the way back to its units."""
     centre = frame["last"].fill_null(0) if about_last else pl.Series(np.full(len(frame), frame["y"].mean()))
     unit, cells = (frame["y"] - centre).std(), []
     for number, (name, kind) in enumerate(frame.drop("row", "t", "y").schema.items()):
@@ -100,7 +100,7 @@ def our_quantiles(path, flags):
 
 
 def scores(frame, quantiles):
-    """Pinball loss; and coverage in the smallest quarter of keys by mean target, in all, and in the largest."""
+    """Pinball loss; and coverage in the smallest quarter of keys, in all, and in the largest."""
     rows = frame.select("key", "y", error=pl.col("y") - quantiles)[len(frame) // 5 :].drop_nulls("y")
     keys = rows.group_by("key").agg(pl.col("y").mean()).sort("y", "key")["key"].to_list()
     quarter, covered = -(-len(keys) // 4), pl.col("error") <= 0

@@ -100,7 +100,8 @@ class Runner:
         def attempt():
             path = self.file(source)
             with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-                command = [*US, "run", "-" if pipe else path, "--json", *flags]
+                command = [*US, "run", "-" if pipe else path, "--json"]
+                command += [flag.replace("{folder}", folder) for flag in flags]
                 command += ["--state", f"{folder}/state"] * state
                 command += ["--predictions", f"{folder}/predictions"] * predictions
                 env = {"NUMBA_CACHE_DIR": f"{folder}/kernels"} if cold else None

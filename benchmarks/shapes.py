@@ -57,6 +57,12 @@ def sparse(count):
 def block(shape, count):
     if shape.isdigit():
         return numbers(count, int(shape)).to_dicts()
+    if shape == "counts":
+        frame, rng = numbers(count, 20), np.random.default_rng(2)
+        y = rng.poisson(np.exp(frame["y"].to_numpy() / 5))
+        return (
+            frame.with_columns(w=rng.integers(1, 6, len(frame)), y=y).select(pl.exclude("y"), "y").to_dicts()
+        )
     if shape in ("digits", "exponents"):
         return numbers(count, 20, decimals=17).to_dicts()
     if shape in ("nested", "sparse"):

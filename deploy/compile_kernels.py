@@ -40,6 +40,8 @@ def main():
     sales = command("generate", "--scene", "forecast", "-n", "2000")
     forecast = ("--target", "sales", "--time", "day", "--key", "store", "--horizon", "7d")
     command("run", "--http", "127.0.0.1:0", *forecast, input=sales)
+    options = f"--quantiles 0.9 --explain --loss poisson --weight x1 --scored {os.devnull}"
+    command("run", *options.split(), input=mixed)
     read_a_kafka_batch()
 
 

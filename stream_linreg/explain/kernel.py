@@ -104,7 +104,8 @@ def _add_levels(state: Explaining, i: int, factor: float, with_columns: bool) ->
     table, first_field = state.levels, state.tables.first_field_group
     for k in range(u64(table.head[0].terms)):
         term = table.terms[k]
-        if term.counts and (with_columns or term.column == ABSENT):
+        is_known = term.slot != ABSENT or term.group != t.NAMES
+        if term.counts and is_known and (with_columns or term.column == ABSENT):
             group = table.groups[u32(term.group)]
             share = penalised(table.head[0], group, term.weight) * term.input if term.slot != ABSENT else 0.0
             part = UNNAMED if term.group == t.NAMES else CROSSES + (term.group - 1) // 2

@@ -53,6 +53,7 @@ EXPERTS = np.dtype(
         ("error_scale", np.float64),  # the mix's recent mean |error|
         ("usual_weight", np.float64),  # this and the next are running means, and 0 before the first event
         ("usual_curvature", np.float64),
+        ("greatest_curvature", np.float64),  # lately
     ]
 )
 

@@ -80,26 +80,26 @@ def _follow_scale(group: Record, size: float) -> None:
 
 @inline
 def _filter(
-    table: Table, term: Record, error: float, total: float, per_error: float, doubt: float, least: float
+    table: Table, term: Record, error: float, total: float, per_error: float, doubt: float, share: float
 ) -> None:
     """`total` is S, and `per_error` brings errors to about 1. Clipping has divided the error by `doubt`.
 
     Such a row counts as that much noisier, so it adds little to what is known, and the next can move further.
-    `least` is the least noise that the row can have.
+    Its weight makes it count as `share` rows.
     """
     group, slot, x = table.groups[u32(term.group)], table.slots[u32(term.slot)], term.input
     own, unit = term.variance * (x * x), group.scale * group.scale
-    others = max(total * doubt - own, least) if term.counts else total * doubt
+    others = max(total * doubt - own, min(1.0 / share, 1.0)) if term.counts else total * doubt
     residual = error * doubt + x * (penalised(table.head[0], group, term.weight) if term.counts else 0.0)
     error, gain = (error if term.counts else error - term.weight * x) * per_error, own / (own + others)
 
     # A looser prior would make the weight larger, by the share of its precision that the prior is.
-    gradient = error * (term.weight * per_error * x) * (term.variance * unit * group.prior)
+    gradient = share * error * (term.weight * per_error * x) * (term.variance * unit * group.prior)
     group.prior_sum, group.prior_squares = (
         group.prior_sum + gradient,
         group.prior_squares + gradient * gradient,
     )
-    gradient = error * slot.trace * (x / group.scale if group.is_slope else 1.0)
+    gradient = share * error * slot.trace * (x / group.scale if group.is_slope else 1.0)
     group.drift_sum, group.drift_squares = (
         group.drift_sum + gradient,
         group.drift_squares + gradient * gradient,
@@ -138,8 +138,7 @@ def learn(table: Table, error: float, alpha: float, streak: float, share: float)
     whole_error, error = error, error / doubt
     head.error_scale = track_scale(head.error_scale, size)
     per_error = 1.0 / max(head.error_scale, 1e-150)
-    own_noise = 1.0 / share
-    weighted_total = total + noise * (own_noise - 1.0)
+    weighted_total = total + noise * (1.0 / share - 1.0)
 
     for k in range(u64(head.terms)):
         term = table.terms[k]
@@ -156,7 +155,7 @@ def learn(table: Table, error: float, alpha: float, streak: float, share: float)
             elif likely(alpha == 0):
                 if rarely(group.drift * (noise * noise * noise) > 1):
                     group.drift = 1.0 / (noise * noise * noise)
-                _filter(table, term, error, weighted_total, per_error, doubt, min(own_noise, 1.0))
+                _filter(table, term, error, weighted_total, per_error, doubt, share)
             elif term.counts and not is_far:
                 step = error + term.input * (penalised(head, group, term.weight) - term.weight)
                 table.slots[u32(term.slot)].evidence += (

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_linreg import linear
 from stream_linreg.arrays import Floats, Ints
-from stream_linreg.jit import Kernel, inline
+from stream_linreg.jit import Kernel, inline, kernel
 from stream_linreg.jit.hooks import Hook, call_hook
 from stream_linreg.jit.vector import Record, Records, lane, load_singles, splat, store
 from stream_linreg.jit.words import i64, u64
@@ -109,7 +109,7 @@ def _learn(state: Assessing, row: int) -> None:
         size = abs(note[at.GOAL] - note[at.CENTRE + model])
         if size < np.inf:
             relative = scale.factor(spread, features, traits) * unit
-            size, width = min(size, most), relative * errors.steady
+            size, width = min(size, most), relative * scale.mean_size(errors)
             quantiles.learn(spread, note, model, width, share)
             if model == lanes.SGD and width > 0 and errors.seen >= quantiles.WARM_UP:
                 scale.learn_shape(spread, state.rows, row, rest, traits, size / width, min(share, 2.0))
@@ -144,6 +144,11 @@ def _offer_each(hook: Hook, case: Records, model: int, centres: Floats, units: F
         case[0].predictions[model], case[0].predictions[lanes.SERVED_BY] = centres[i], model
         case[0].unit, case[0].slot = (units[i], slots[i]) if len(units) else (1.0, 0)
         call_hook(hook, cases.OFFER, i, i)
+
+
+@kernel
+def mean_size_of(errors: Records, model: int) -> float:
+    return scale.mean_size(errors[model])
 
 
 assess = Kernel(_assess, callee_folders=(".", "join", "monitor"), keeps_gil=True)

@@ -67,15 +67,15 @@ def note_key(spread: Spread, note: Floats, unit: float, recent: float) -> None:
 @inline
 def offer(spread: Spread, note: Floats, model: int, centre: float, features: float, shifts: Vector) -> float:
     """Note a model's quantiles about its prediction. Gives the scale over the model's mean |error|."""
-    errors, unit = spread.errors[u64(model)], note[at.UNIT]
-    size = abs(centre) / unit + LEAST_SIZE * errors.steady
+    mean_size, unit = scale.mean_size(spread.errors[u64(model)]), note[at.UNIT]
+    size = abs(centre) / unit + LEAST_SIZE * mean_size
     note[u64(at.CENTRE + model)] = centre if unit > 0 else np.nan
     note[u64(at.TRAIT + model)] = (
         centre if spread.head[0].link == LOG else math.log(size) if size > 0 else np.nan
     )
     traits = traits_of(note, model)
     relative = scale.factor(spread, features, traits) * unit if unit > 0 else np.nan
-    width = relative * errors.steady
+    width = relative * mean_size
     inputs, below = _inputs(spread, traits), -np.inf
     for k in range(len(spread.levels)):
         multiple, value = spread.multiples[u64(model), u64(k)], np.nan

@@ -38,6 +38,7 @@ GAIN = 2.0  # of a rate of 1 / t, which at 1 would never forget its first steps
 INDICATOR_START, INDICATOR_MEMORY = 8.0, 1000.0
 LARGEST = 8.0  # scales at which an error is cut off
 QUICK, STEADY, USUAL = 16.0, 100.0, 2000.0  # lessons in the means of the errors' size
+CHANCE = 0.15  # two or three deviations of the steady mean on a steady stream
 DELAYS = 3.0  # that the steady mean spans at least, since what is that recent is stale by the time it is used
 
 
@@ -127,6 +128,13 @@ def learn_shape(
             indicator.count += 1.0
             count = min(indicator.count, INDICATOR_MEMORY) + INDICATOR_START * (end - first)
             indicator.weight += gradient / count
+
+
+@inline
+def mean_size(errors: Record) -> float:
+    """The steady mean, as far as it differs from the usual one by more than chance."""
+    change, chance = errors.steady - errors.usual, CHANCE * errors.usual
+    return float(errors.usual + (change - chance * (chance / change) if abs(change) > chance else 0.0))
 
 
 @inline

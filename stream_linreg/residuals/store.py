@@ -148,7 +148,15 @@ class Residuals:
         return figures
 
     def describe(self, model: int) -> dict[str, Any]:
-        """All that a model's quantiles rest on without --time or --key, as `docs/residuals.md` uses it."""
+        """All that a model's quantiles rest on without --time or --key.
+
+        Let c be `y_pred`, or its logarithm under --log-target. The number `size` is log(|c| + error / 10), or
+        c itself under --log-target. A number's z is (x − mean) / deviation within ±3, and its part is
+        slope·z + bend·(|z| − √(2/π)): or `missing`, or 0 if its deviation is 0. The shape is the sum of the parts
+        of `size` and `numbers`, and of `present` for each such column that the event has, within ±12.
+        With multiples [a, b], a quantile is c + error·exp(shape)·(a + b·z of size). It is then raised to the one
+        before it and to any `floor`, and under --log-target exponentiated.
+        """
         spread, columns, head = self.spread, self._vocabulary.columns, self.head
 
         def number(records: Records, place: int) -> dict[str, float]:
@@ -160,7 +168,7 @@ class Residuals:
         terms = multiples["terms"][:, [at.CONSTANT, at.SIZE]].tolist()
         never_negative = head["since_negative"] >= min(head["lessons"], quantiles.FORGOTTEN)
         return {
-            "error": float(spread.errors["steady"][model]),
+            "error": kernel.mean_size_of(spread.errors, model),
             "size": number(spread.traits, at.SIZE),
             "numbers": {
                 columns.names[c]: number(spread.numbers, j) for j, c in enumerate(columns.dense.tolist())

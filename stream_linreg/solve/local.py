@@ -47,7 +47,9 @@ class LocalModel:
         # Local fits model the global fit's residuals, so far from all rows the global fit is what remains.
         design = self._design(z)
         self._global = np.append(problem.means[-1], problem.products[-1, :-1] @ self._whiten)
-        self._points = np.column_stack((z, -0.5 * np.einsum("ij,ij->i", z, z), np.ones(rows.size)))
+        self._points = np.column_stack(
+            (z, -0.5 * np.einsum("ij,ij->i", z, z), np.log(rows.all_weights), np.ones(rows.size))
+        )
         self._table = np.column_stack((design, rows.y - design @ self._global))
         self.bandwidth = self._choose_bandwidth() if bandwidth == "auto" else float(bandwidth)
 
@@ -65,7 +67,7 @@ class LocalModel:
 
     def _choose_bandwidth(self) -> float:
         """Narrow σ until two steps in a row fail to predict held-out rows better."""
-        size, width = len(self._points), self._points.shape[1] - 2
+        size, width = len(self._points), self._points.shape[1] - 3
         best_bandwidth = bandwidth = 8 * np.sqrt(max(width, 1))
         if size < 3:
             return float(bandwidth)
@@ -76,9 +78,9 @@ class LocalModel:
         while misses < 2 and bandwidth > 1 / size:
             error = 0.0
             for held, (points, table) in zip(groups, rests, strict=True):
-                local = _local_fits(points, table, self._points[held, :-2], bandwidth)
+                local = _local_fits(points, table, self._points[held, :-3], bandwidth)
                 fitted = np.einsum("ij,ij->i", self._table[held, :-1], local)
-                error += float(np.sum((self._table[held, -1] - fitted) ** 2))
+                error += float(np.sum(np.exp(self._points[held, -2]) * (self._table[held, -1] - fitted) ** 2))
             if error < best_error:
                 best_error, best_bandwidth, misses = error, bandwidth, 0
             elif bandwidth < np.sqrt(width) / 2:  # wider ones differ by little more than noise
@@ -90,7 +92,8 @@ class LocalModel:
 def _local_fits(points: Floats, table: Floats, z: Floats, bandwidth: float) -> Floats:
     """For each query, the weighted fit of the table's last column on its others."""
     # probe · point is the log weight plus a constant, which is later chosen so the nearest row weighs 1.
-    probes = np.column_stack((z, np.ones(len(z)), np.zeros(len(z)))) / max(bandwidth, _NARROWEST) ** 2
+    ones = np.ones((len(z), 1))
+    probes = np.hstack((np.hstack((z, ones)) / max(bandwidth, _NARROWEST) ** 2, ones, 0 * ones))
     size = table.shape[1]
     fits = np.empty((len(z), size - 1))
     solved = np.zeros(len(z), np.bool_)

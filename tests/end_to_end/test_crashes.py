@@ -38,11 +38,17 @@ def write_input(count, ids=False):
 
 
 def assert_same_outcome(ours, theirs):
-    for name in ("predictions.jsonl", "rejects.jsonl", "model.json"):
+    for name in (
+        "predictions.jsonl",
+        "rejects.jsonl",
+        "model.json",
+        *["scored"] * Path(theirs, "scored").exists(),
+    ):
         assert Path(ours, name).read_bytes() == Path(theirs, name).read_bytes(), name
 
 
 def run_into(state, *more):
+    more += ("--scored", f"{state}/scored") * ("--alert" in more)
     return "run", "in.jsonl", "--state", state, "--predictions", f"{state}/predictions.jsonl", *more
 
 
@@ -51,6 +57,7 @@ def run_into(state, *more):
     [
         (600_000, 6, ()),
         (400_000, 4, ("--max-levels", 5_000, "--cross", "user:x0", "--curves", "x1", "--serve", "refit")),
+        (150_000, 4, ("--quantiles", "0.1,0.9", "--alert", 3, "--alert-accept", 50, "--explain")),
         pytest.param(8_000_000, 50, ("--batch-size", 7, "--serve", "best"), marks=pytest.mark.soak),
     ],
 )

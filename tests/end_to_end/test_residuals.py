@@ -14,9 +14,15 @@ def test_a_late_label_gets_a_scored_line_with_its_events_prediction_and_key():
     rng, records = np.random.default_rng(0), []
     for i in range(600):
         records.append({"id": f"e{i}", "shop": f'"s{i % 3}', "a": (a := rng.normal()), "w": 2})
-        records.insert(len(records) + 5, {"id": f"e{i}", "y": a + i % 3 + rng.normal() / 9 + 50 * (i == 500)})
-    flags = "--id id --key shop --weight w --alert 9 --quantiles 0.1,0.90 --explain --predictions p --scored s --json"
-    report = cli("run", *flags.split(), input="".join(json.dumps(record) + "\n" for record in records)).report
+        records.append({"id": f"e{i}", "y": a + i % 3 + rng.normal() / 9 + 50 * (i == 500)})
+    flags = "--id id --key shop --weight w --alert 9 --quantiles 0.1,0.90 --explain --json"
+    report = cli(
+        "run",
+        *flags.split(),
+        "--predictions=p",
+        "--scored=s",
+        input="".join(json.dumps(record) + "\n" for record in records),
+    ).report
     predicted, scored = read_lines("p"), read_lines("s")
     assert list(scored[-1]) == ["at", "id", "key", "y", "y_pred", "residual", "z", "alert"]
     assert list(predicted[-1]["q"]) == ["0.1", "0.9"] and "a" in predicted[-1]["parts"]

@@ -8,7 +8,7 @@ from sklearn.metrics import mean_absolute_error, r2_score
 from stream_linreg import InputError, OnlineRegressor, exact
 from stream_linreg.engine import Engine
 from stream_linreg.settings.model import ModelSettings
-from tests.support.blocks import block_of
+from tests.support.blocks import block_of, dense_block
 from tests.support.panels import HOURLY, panel
 from tests.support.streams import learn, linear, messy_events
 
@@ -19,8 +19,8 @@ def test_an_integer_weight_is_repeated_rows(fit):
     x[::7, 1], weights = np.nan, np.random.default_rng(0).integers(5, size=len(y))
     ours, repeated = fit(x, y, sample_weight=weights), fit(x.repeat(weights, 0), y.repeat(weights))
     assert ours.predict(x) == pytest.approx(repeated.predict(x), rel=1e-7)
-    for name in ("lambda", "r2", "rss", "sigma", "stderr"):
-        assert ours.report.get(name) == pytest.approx(repeated.report.get(name), rel=1e-7), name
+    for name in {"lambda", "r2", "rss", "sigma", "stderr"} & repeated.report.keys():
+        assert ours.report[name] == pytest.approx(repeated.report[name], rel=1e-7), name
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
@@ -41,6 +41,15 @@ def test_the_refit_is_weighted_ridge_and_sgd_comes_near(unit):
     recent = {"y_true": y[-1000:], "y_pred": ours[-1000:], "sample_weight": weights[-1000:]}
     assert (served["r2"], served["mae"]) == pytest.approx((r2_score(**recent), mean_absolute_error(**recent)))
     assert served["scored"] == len(y) - 1
+
+
+def test_local_regression_weighs_the_windows_rows():
+    x, y, _ = linear(300, features=2, noise=1)
+    (block := dense_block(x, y)).weights = weights = np.random.default_rng(0).integers(4, size=len(y)) * 1.0
+    (engine := Engine(ModelSettings())).step(block)
+    (predictor := engine.export("best")).near(engine.window(), 0.5)
+    repeated = exact.local_regression(x.repeat(weights.astype(int), 0), y.repeat(weights.astype(int)), x, 0.5)
+    assert predictor.predict(block).y_pred == pytest.approx(repeated)
 
 
 def test_a_category_learns_its_weighted_mean():

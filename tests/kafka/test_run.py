@@ -163,3 +163,11 @@ def test_a_records_own_key_and_time_serve_a_forecast(broker, new_topic, tmp_path
     piped = cli("run", "--time", "t", "--key", "k", "--horizon", "2h", input=lines_of(events)).report
     assert (ours["learned"], ours["keys"]["held"], ours["time"]) == (300, 3, piped["time"])
     assert ours["served"]["rmse"] == pytest.approx(piped["served"]["rmse"], rel=0.05)
+
+
+def test_each_label_is_scored_to_a_topic(broker, topic, new_topic, tmp_path):
+    scored, lines = new_topic(), events(300).encode().splitlines()
+    produce(broker, topic, [*lines, b'{"a":0,"b":0}', b'{"a":0,"b":0,"y":99}'])
+    cli(*run_on(broker, topic, tmp_path), "--until-end", "--alert", 6, "--scored-topic", scored)
+    found = [json.loads(record.value()) for record in consume(broker, scored)]
+    assert len(found) == 301 and [line["at"] for line in found if line["alert"]] == [f"{topic}:0:301"]

@@ -26,7 +26,7 @@ def watch(x, y, **settings):
     """The model, and the alerts by the event that they are of."""
     model, delay = OnlineRegressor(**{"alert": 4} | settings), settings.get("label_delay", 0)
     alerts = model.learn_scored(x if "time" in settings else x[:, :3], y)["alert"]
-    return model, alerts[max(delay - 1, 0) :]
+    return model, alerts[delay:]
 
 
 @pytest.mark.parametrize("settings", STREAMS.values(), ids=STREAMS)

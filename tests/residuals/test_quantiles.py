@@ -11,6 +11,7 @@ from stream_linreg.settings.model import ModelSettings
 from tests.engine.test_invariant import resumed
 from tests.support.blocks import block_of, dense_block
 from tests.support.panels import HOURLY, panel
+from tests.support.streams import messy_events
 
 TAILS = {"quantiles": ("0.1", "0.9")}
 NOISES = {
@@ -94,6 +95,32 @@ def test_the_report_is_of_what_went_out_and_a_saved_model_gives_the_same(serve, 
     asked = dense_block(x[:50], np.full(50, np.nan))
     saved, live = resumed(engine).export(serve).predict(asked), engine.step(asked, serve)
     assert saved.quantiles["0.9"] == pytest.approx(live.quantiles["0.9"], rel=1e-9)
+
+
+def described_quantiles(spread, event, centre):
+    """As `Residuals.describe` says to work them out."""
+
+    def z(number, x):
+        return np.clip((x - number["mean"]) / number["deviation"], -3, 3)
+
+    def part(number, x):
+        if x is None:
+            return number["missing"]
+        return number["slope"] * z(number, x) + number["bend"] * (abs(z(number, x)) - np.sqrt(2 / np.pi))
+
+    size = np.log(abs(centre) + spread["error"] / 10)
+    shape = part(spread["size"], size) + spread["present"][f"city={event['city']}"]
+    shape += sum(part(number, event[name]) for name, number in spread["numbers"].items())
+    multiples = [a + b * z(spread["size"], size) for a, b in spread["multiples"].values()]
+    return np.fmax(centre + spread["error"] * np.exp(shape) * np.array(multiples), spread["floor"] or -np.inf)
+
+
+def test_a_saved_model_describes_all_that_its_quantiles_rest_on():
+    events = [event for event in messy_events(2_000) if event["b"] != "ERR" and abs(event["a"]) < 9]
+    saved = step(block_of(events), features=("a", "b", "city"))[0].export("refit")
+    outcome, spread = saved.predict(block_of(events)), saved.describe_quantiles()
+    expected = [described_quantiles(spread, *pair) for pair in zip(events, outcome.y_pred, strict=True)]
+    assert pytest.approx(np.array(expected)) == np.array(list(outcome.quantiles.values())).T
 
 
 def test_a_saved_forecast_gives_the_streams_quantiles():

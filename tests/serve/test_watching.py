@@ -116,3 +116,17 @@ def test_the_model_is_copied_only_after_a_change_and_history_is_bounded(monkeypa
     assert (first.figures["events"], first.predictor) == (0, None)
     later = time.monotonic() + health.STUCK_SECONDS + 1
     assert health.judge(watcher.latest.pulse, later) == health.STUCK
+
+
+def test_alerts_and_quantiles_are_in_the_metrics_and_answers_are_explained():
+    with server("--alert", 6, "--quantiles", 0.9, "--explain") as served:
+        report = served.feed(events(500) + '{"a":1,"b":1,"y":99}\n')
+        found, of_level = samples(served), report["served"]["quantiles"]["0.9"]
+        assert (found["alerts_total",], found["alerts_active",], found["passed_over_total",]) == (1, 1, 1)
+        assert (found["quantile_coverage", "0.9"], found["quantile_pinball", "0.9"]) == tuple(
+            of_level.values()
+        )
+        response = served.post("/predict", json={"a": 1, "b": 1})
+        answer = response.json()
+        assert abs(answer["base"] + sum(answer["parts"].values()) - answer["y_pred"]) < 1e-9
+        assert answer["q"]["0.9"] > answer["y_pred"] and response.text.count('"model"') == 1

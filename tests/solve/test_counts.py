@@ -21,7 +21,9 @@ def oracle(x, y, penalty, weights=None):
     """The predictions for the same rows. Our penalty is on standardised features."""
     z = x - np.average(x, 0, weights)
     z /= np.sqrt(np.average(z**2, 0, weights))
-    fitted = PoissonRegressor(alpha=penalty, solver="newton-cholesky", tol=1e-12).fit(z, y, weights)
+    fitted = PoissonRegressor(alpha=penalty, solver="newton-cholesky", tol=1e-10 * y.mean()).fit(
+        z, y, weights
+    )
     return fitted.predict(z)
 
 
