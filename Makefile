@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 9092
 BIN := .venv/bin
 
-.PHONY: demo test lint bench publish accuracy soak kafka
+.PHONY: demo test lint bench publish accuracy soak kafka registry
 
 # The demo needs only the product; the other targets add the tools for working on it.
 .venv/product: pyproject.toml constraints.txt
@@ -40,3 +40,6 @@ soak: .venv/tools
 
 kafka: .venv/tools
 	$(BIN)/python -m tests.support.broker --port $(PORT)
+
+registry: .venv/tools
+	$(BIN)/python -m tests.support.schema_registry

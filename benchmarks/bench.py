@@ -35,7 +35,7 @@ def chosen_jobs(arguments):
         name: lambda runner, name=name, case=case: {name: case(runner)}
         for name, case in cases(arguments.scale, arguments.data).items()
     }
-    for module in (modules.kafka, modules.group, modules.http, modules.library):
+    for module in (modules.kafka, modules.formats, modules.group, modules.http, modules.library):
         jobs[module.__name__] = lambda runner, module=module: module(runner, arguments.scale)
     return {name: job for name, job in jobs.items() if re.search(arguments.only, name, re.IGNORECASE)}
 

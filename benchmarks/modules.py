@@ -1,4 +1,4 @@
-"""The rows of the Kafka, HTTP and library benchmarks, which are programs of their own."""
+"""The rows of the Kafka, format, HTTP and library benchmarks, which are programs of their own."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 
 from benchmarks.runner import RIVER, Input, RunError
-from benchmarks.table import ahead, row, under
+from benchmarks.table import against, ahead, row, under
 from benchmarks.workspace import ROOT
 
 OURS = "stream-linreg"
@@ -46,6 +46,18 @@ def kafka(runner, scale):
     ours = rows["kafka latency"]["ours"]
     rows["kafka latency"] = row(ours["events"], ours, {}, under(ours["p99_ms"], 20, "ms at p99"))
     return rows
+
+
+def formats(runner, scale):
+    if not runner.peer_python:
+        return {}
+    events = max(round(5_000_000 * scale), 1000)
+    found = _printed("format_bench", "--events", events, "--peer-python", runner.peer_python)
+    as_json, rows = found["json"][OURS], {"Parquet": _throughput(found["Parquet"], 2)}
+    for form in ("avro", "protobuf"):
+        result = rows[f"kafka, {form.title()}"] = _throughput(found[form], 2, 50)
+        result["targets"].append(against("our JSON", as_json["seconds"] / result["ours"]["seconds"], 1))
+    return rows | {"kafka, the same events as JSON": _throughput(found["json"])}
 
 
 def group(_, scale):

@@ -31,8 +31,8 @@ class Input(NamedTuple):
     form: str = "jsonl"
 
 
-def measure(command, piped=None, env=None):
-    """Wall time and peak memory, and the last line of stdout with the number of lines."""
+def measure(command, piped=None, env=None, cpu=False):
+    """Wall time, peak memory and maybe CPU time, and the last line of stdout with the number of lines."""
     with ExitStack() as stack:
         out, said = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
         start, stdin = time.perf_counter(), subprocess.DEVNULL
@@ -50,7 +50,8 @@ def measure(command, piped=None, env=None):
         for line in out:
             lines, last = lines + 1, line
     peak = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
-    return {"seconds": round(seconds, 3), "peak_mb": round(peak)}, json.loads(last), lines
+    used = {"cpu_seconds": round(usage.ru_utime + usage.ru_stime, 3)} if cpu else {}
+    return {"seconds": round(seconds, 3), "peak_mb": round(peak), **used}, json.loads(last), lines
 
 
 def expect(what, found, wanted):

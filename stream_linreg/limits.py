@@ -40,7 +40,7 @@ MAX_WINDOW_BYTES = 4 << 30
 # Events in the rolling metrics, at 64 bytes each.
 MAX_ROLLING = 10_000_000
 
-# Bytes that one compressed Kafka record batch may inflate to. Brokers cap it at 1 MB compressed by default.
+# Bytes that one Kafka record batch or Avro block may inflate to. Writers keep both near 1 MB by default.
 MAX_INFLATED_BYTES = 256 << 20
 
 # Records sent to Kafka and not yet acknowledged. The client itself sets no bound.
@@ -73,3 +73,12 @@ MAX_LOCAL_NUMBERS = 64 << 20
 
 # Events in one HTTP request. Tiny ones would otherwise make an answer thirty times the body's size.
 MAX_REQUEST_EVENTS = 100_000
+
+# Values in one Avro or Protobuf record that holds a list of events. Defaults and nulls take no bytes in it.
+MAX_RECORD_VALUES = 1 << 22
+
+# Bytes in a schema, or in any other answer of a schema registry or a token service.
+MAX_ANSWER_BYTES = 8 << 20
+
+# Schemas that one schema may refer to, directly or not.
+MAX_REFERENCES = 1_000

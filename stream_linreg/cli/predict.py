@@ -16,7 +16,7 @@ from stream_linreg.settings.tree import resolve
     pick(RunSettings, "state", "from_checkpoint", "serve", "log_json"),
     LocalSettings,
     pick(ModelSettings, "id", "rename", "missing", "interval"),
-    pick(InputSettings, "format", "columns", "encoding", "delimiter", "decimal"),
+    pick(InputSettings, "format", "columns", "encoding", "delimiter", "decimal", "unwrap"),
 )
 @input_files
 def predict(given: Given, files: list[str]) -> None:

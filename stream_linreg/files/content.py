@@ -14,7 +14,9 @@ from stream_linreg.formats.buffers import READ_BYTES, Stopped
 
 PIPE_BYTES = 1 << 20  # the largest pipe that Linux allows to every user
 LINGER = 0.002  # seconds for which a read from a pipe gathers more, since small blocks are costly
-GZIP = b"\x1f\x8b"
+GZIP, ZSTD, ZSTD_SKIPPED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"  # pzstd begins with the last
+# zstd's library sets no bound on its output. This many bytes give 32 MiB at most.
+ZSTD_STEP = 1 << 10
 
 
 class StopSignal:
@@ -133,6 +135,32 @@ def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
         raise InputError("the gzip data is truncated; every whole event before the cut was read")
 
 
+def _unpacked_zstd(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    import zstandard
+
+    context, frame, content = zstandard.ZstdDecompressor(), None, bytearray()
+    for chunk in chunks:
+        for start in range(0, len(chunk), ZSTD_STEP):
+            part = chunk[start : start + ZSTD_STEP]
+            while part:
+                frame = frame or context.decompressobj()
+                try:
+                    content += frame.decompress(part)
+                except zstandard.ZstdError as error:
+                    yield bytes(content)
+                    raise InputError(
+                        f"the zstd data is damaged, or was packed with --long ({error})"
+                    ) from None
+                part, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+            if len(content) >= READ_BYTES:
+                yield bytes(content)
+                content.clear()
+        yield bytes(content)
+        content.clear()
+    if frame:
+        raise InputError("the zstd data is truncated; every whole event before the cut was read")
+
+
 def _transcoded(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
     # Bytes that the encoding does not allow become invalid UTF-8, which rejects only their event.
     decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
@@ -150,12 +178,16 @@ class Content:
     def __init__(self, raw: RawInput, encoding: str) -> None:
         self._raw, self.live = raw, raw.live
         first = raw.read(1)
-        if first == GZIP[:1]:
-            first += raw.read(1)
+        while any(mark != first and mark.startswith(first) for mark in (GZIP, ZSTD, ZSTD_SKIPPED)) and (
+            more := raw.read(1)
+        ):
+            first += more
         self._pending = memoryview(b"")
         self._chunks: Iterator[bytes] | None = None
         if first == GZIP:
             self._chunks = _inflated(_chunks(first, raw))
+        elif first in (ZSTD, ZSTD_SKIPPED):
+            self._chunks = _unpacked_zstd(_chunks(first, raw))
         if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             self._chunks = _transcoded(self._chunks or _chunks(first, raw), encoding)
         if self._chunks is None:

@@ -39,13 +39,17 @@ def _short(content: bytes) -> int:
     return xxhash.xxh32_intdigest(content)
 
 
+def path_code(path: str) -> int:
+    return _short(os.fsencode(os.path.realpath(path)))
+
+
 class FileIdentity:
     """What can be told of a file from its path and first events. `buffer` is at the first event."""
 
     def __init__(self, path: str, buffer: InputBuffer, cutter: Cutter) -> None:
         self._start, self._head = buffer.offset, buffer.peek(HEAD_BYTES)
         self.cutter, self._buffer = cutter, buffer
-        self.path = _short(os.fsencode(os.path.realpath(path)))
+        self.path = path_code(path)
         self.first_event = _short(cutter.first_event(self._head))
 
     def half(self, length: int) -> int:
@@ -84,13 +88,16 @@ class Ledger:
         self._by_first_event[mark.first_event].add(mark)
         self._latest_by_path[mark.path] = mark
 
-    def latest_at(self, file: FileIdentity) -> Bookmark | None:
-        """The mark of whatever file was last read at this one's path."""
-        return self._latest_by_path.get(file.path)
+    def latest_at(self, path: int) -> Bookmark | None:
+        """The mark of whatever file was last read at the path with this code."""
+        return self._latest_by_path.get(path)
+
+    def same_as(self, file: Bookmark) -> list[Bookmark]:
+        return [mark for mark in self._by_first_event.get(file.first_event, ()) if mark.digest == file.digest]
 
     def candidates(self, file: FileIdentity) -> list[Bookmark]:
         """The marks that may be this file's, shortest first."""
-        latest = self.latest_at(file)
+        latest = self.latest_at(file.path)
         return sorted(self._by_first_event.get(file.first_event, set()) | ({latest} if latest else set()))
 
 

@@ -57,12 +57,12 @@ class FileReader:
             progress = yield from self._resume(fd, name, identity, buffer)
         for decode in cutter.pieces():
             bookmark = identity.bookmark() if resumes else None
-            yield InputPart(progress, decode, partial(self._record, progress, bookmark), raw.offset)
+            yield InputPart(progress, decode, partial(self.record, progress, bookmark), raw.offset)
         if buffer.interruption:
             raise buffer.interruption
-        yield InputPart(progress, None, partial(self._record, progress, bookmark, at_end=True), raw.offset)
+        yield InputPart(progress, None, partial(self.record, progress, bookmark, at_end=True), raw.offset)
 
-    def _record(self, progress: InputProgress, bookmark: Bookmark | None, at_end: bool = False) -> None:
+    def record(self, progress: InputProgress, bookmark: Bookmark | None, at_end: bool = False) -> None:
         # While known events are being skipped, the old bookmark is still the further one.
         if bookmark and progress.events and (at_end or progress.events >= progress.known_events):
             previous, progress.bookmark = progress.bookmark, bookmark._replace(events=progress.events)
@@ -81,7 +81,7 @@ class FileReader:
                 identity, candidates, InputBuffer(self.content(fd), self.pool, hashed=True)
             )
         if mark is None:
-            if (old := self.ledger.latest_at(identity)) and (path := self._find_rotated(name, old)):
+            if (old := self.ledger.latest_at(identity.path)) and (path := self._find_rotated(name, old)):
                 log.info("%s was rotated to %s, which is finished first", name, path)
                 with opened(path) as rotated:
                     yield from self.read(rotated, path, resumes=True)
@@ -90,10 +90,14 @@ class FileReader:
             buffer.skip_to(mark.length)
             log.info("%s: its first %d events were read before, and are skipped", name, mark.events)
             return InputProgress(name, mark, mark.events)
+        return self.after_change(name, mark, " (its last line may have been half written)" * mark.open)
+
+    def after_change(self, name: str, mark: Bookmark, note: str) -> InputProgress:
+        """Where to go on in a file that has changed in the part that was learned."""
         if self.settings.on_change == "stop":
             raise InputError(
                 f"the {mark.events} events that were learned from this file have changed since"
-                f"{' (its last line may have been half written)' if mark.open else ''}: give --on-change "
+                f"{note}: give --on-change "
                 f"continue to go on after event {mark.events}, or --on-change restart to learn it all again"
             )
         known_events = mark.events if self.settings.on_change == "continue" else 0

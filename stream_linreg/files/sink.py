@@ -14,6 +14,7 @@ import xxhash
 from stream_linreg.arrays import Bytes, Ints, Outcome, Texts
 from stream_linreg.durable import PRIVATE_FILE, open_file, sync_path, try_lock
 from stream_linreg.errors import SettingsError, StreamLinregError
+from stream_linreg.files.folders import is_data_name
 from stream_linreg.formats.output.lines import content, format_predictions, format_rejects
 from stream_linreg.ports import Batch
 
@@ -260,6 +261,12 @@ def require_distinct(inputs: list[str], outputs: dict[str, str]) -> None:
     """Refuse an output, given by name, that is an input or another output under any of its names."""
     users = {_identity(0 if path == "-" else path): "an input" for path in inputs}
     for name, path in outputs.items():
+        if is_data_name(Path(path).name):
+            for folder in filter(os.path.isdir, inputs):
+                if Path(path).resolve().is_relative_to(Path(folder).resolve()):
+                    raise SettingsError(
+                        f"{name} cannot go to {path}, which would be read as part of {folder}"
+                    )
         identity = _identity(1 if path == "-" else path)
         if identity is not None and identity in users:
             where = "stdout" if path == "-" else path

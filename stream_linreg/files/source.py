@@ -1,6 +1,7 @@
 """The source of events from files, pipes and stdin."""
 
 import copy
+import logging
 import os
 import stat
 import sys
@@ -15,18 +16,23 @@ import numpy as np
 from stream_linreg.arrays import Block
 from stream_linreg.errors import InputError
 from stream_linreg.files.content import StopSignal
+from stream_linreg.files.folders import input_files
 from stream_linreg.files.journal import Cursor, Journal
 from stream_linreg.files.ledger import Ledger
 from stream_linreg.files.pipes import PipeReader
 from stream_linreg.files.progress import InputPart
 from stream_linreg.files.regular import STDIN, FileReader, opened
+from stream_linreg.files.tables import read_table_file
 from stream_linreg.formats import Formats
+from stream_linreg.formats.binary import AVRO, SIGNATURE_BYTES, kind_of
 from stream_linreg.formats.blocks import select
 from stream_linreg.formats.buffers import BufferPool, Stopped
 from stream_linreg.ports import Batch, Places, Position, Status
 from stream_linreg.readahead import ReadAhead
 from stream_linreg.settings.input import InputSettings
 from stream_linreg.settings.model import ModelSettings
+
+log = logging.getLogger("stream_linreg")
 
 PARTS_AHEAD = 2
 MOST_DECODERS = 3  # more would outrun the engine
@@ -37,8 +43,6 @@ def _regular_size(path: str) -> int | None:
         status = os.fstat(0) if path == STDIN else os.stat(path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if stat.S_ISDIR(status.st_mode):
-        raise InputError(f"{path} is a folder: name the files in it, as in {os.path.join(path, '*.csv')}")
     return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
@@ -66,7 +70,8 @@ class FileSource(ReadAhead):
         cores_taken: int = 0,
         journal: Path | None = None,
     ):
-        self._paths = list(paths) or [STDIN]
+        self._inputs = input_files(paths or [STDIN])
+        self._paths = [one.path for one in self._inputs]
         self._sizes = [_regular_size(path) for path in self._paths]
         self._piped = [
             path == STDIN or size is None for path, size in zip(self._paths, self._sizes, strict=True)
@@ -75,7 +80,7 @@ class FileSource(ReadAhead):
         super().__init__(max(1, min(cores, MOST_DECODERS)), PARTS_AHEAD)
         self._remembers = position is not None
         self._position = copy.deepcopy(position or {})
-        self._done_bytes = 0
+        self._done_bytes, self._said_constants = 0, False
         self._stop = StopSignal()
         shared = Formats(model, input), input, BufferPool(), self._stop
         ledger = Ledger(self._position.pop("files", ()))
@@ -112,11 +117,11 @@ class FileSource(ReadAhead):
 
     def _read(self) -> None:
         _lower_priority()
-        for path, piped in zip(self._paths, self._piped, strict=True):
+        for (path, constants), piped in zip(self._inputs, self._piped, strict=True):
             name = "stdin" if path == STDIN else path
             try:
                 with opened(path) as fd:
-                    for part in self._parts(fd, name, piped):
+                    for part in self._parts(fd, name, piped, constants):
                         if part.decode:
                             self._send(part.decode, partial(self._deliver, part))
                         else:
@@ -128,14 +133,26 @@ class FileSource(ReadAhead):
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
 
-    def _parts(self, fd: int, name: str, piped: bool) -> Iterator[InputPart]:
+    def _parts(self, fd: int, name: str, piped: bool, constants: dict[str, str]) -> Iterator[InputPart]:
         if self._pipes and piped:
             yield from self._pipes.read(fd, name)
             return
         # What earlier runs left in the journal goes just before the first pipe or, with no pipe, first.
         if self._pipes and self._pipes.unread and not any(self._piped):
             yield from self._pipes.replay(self._files.content(fd))
-        yield from self._files.read(fd, name, resumes=self._remembers and not piped)
+        resumes = self._remembers and not piped
+        kind = kind_of(os.pread(fd, SIGNATURE_BYTES, 0)) if stat.S_ISREG(os.fstat(fd).st_mode) else None
+        if kind not in (None, AVRO):
+            yield from read_table_file(self._files, fd, name, kind, constants, resumes)
+            return
+        if constants and not self._said_constants:
+            self._said_constants = True
+            log.warning(
+                "%s: folders such as %s=… give fields only to Parquet and Arrow files",
+                name,
+                next(iter(constants)),
+            )
+        yield from self._files.read(fd, name, resumes)
 
     def _deliver(self, part: InputPart, decoded: Future[Block]) -> Batch | None:
         progress = part.progress

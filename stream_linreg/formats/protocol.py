@@ -9,22 +9,37 @@ state, on what was decoded before, or on where the input was cut. An unusable ev
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from stream_linreg.arrays import Block, Texts
+from stream_linreg.arrays import Block, Bytes, Ints, Texts
 from stream_linreg.formats.buffers import InputBuffer
 
 # Begins the reason for rejecting a record that is in some other format.
 WRONG_FORMAT = "the record is binary"
 
 
+# What an event is to change data: nothing, a row's new state, or a row whose target was corrected.
+NO_CHANGE, ROW, CORRECTION = range(3)
+
+
+class Decoded(NamedTuple):
+    """The events of some records. A record may hold any number of them."""
+
+    block: Block
+    records: Ints | None = None  # the record of each event, ascending; None if each record has one
+    changes: Bytes | None = None  # None if there is no change data
+
+
 class RecordDecoder(Protocol):
-    # How a record that holds several events is split before `decode`: WHOLE_RECORD if none ever does,
+    # How a record that holds several lines is split before `decode`: WHOLE_RECORD if none ever does,
     # JSON_LINES, or the delimiter of CSV rows. The first two are in `text.scanner.framing`.
     framing: int
 
     def decode(self, records: Texts) -> Block:
         """One event for each record. Any thread may call it."""
+
+    def unpack(self, records: Texts) -> Decoded:
+        """Likewise, but all the events that each record holds."""
 
 
 class Cutter(Protocol):

@@ -1,7 +1,9 @@
 """The one place where a format is chosen."""
 
+from collections.abc import Callable
 from typing import Any
 
+from stream_linreg.formats.binary import BinaryFormat
 from stream_linreg.formats.buffers import InputBuffer
 from stream_linreg.formats.protocol import Cutter, Format, RecordDecoder
 from stream_linreg.formats.text.format import TextFormat
@@ -9,7 +11,7 @@ from stream_linreg.settings.input import InputSettings
 from stream_linreg.settings.model import ModelSettings
 
 # Each is asked in turn. Text has no signature and takes whatever is left, so it stays last.
-FORMATS = (TextFormat,)
+FORMATS: tuple[Callable[[ModelSettings, InputSettings], Format], ...] = (BinaryFormat, TextFormat)
 
 
 class Formats:
@@ -17,6 +19,7 @@ class Formats:
 
     def __init__(self, model: ModelSettings, settings: InputSettings) -> None:
         self.all: list[Format] = [kind(model, settings) for kind in FORMATS]
+        self.binary = next(each for each in self.all if isinstance(each, BinaryFormat))
 
     def cutter(
         self, buffer: InputBuffer, name: str, live: bool, dialect: dict[str, Any] | None = None

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import re
 import ssl
 import threading
 import time
@@ -12,7 +13,7 @@ from kafka import KafkaConsumer, TopicPartition, errors
 
 from stream_linreg.errors import SettingsError, StreamLinregError
 from stream_linreg.kafka.private import Partition, request_metadata
-from stream_linreg.settings.kafka import PASSWORD_VARIABLE, KafkaSettings
+from stream_linreg.settings.kafka import OAUTH, PASSWORD_VARIABLE, KafkaSettings
 
 log = logging.getLogger("stream_linreg")
 T = TypeVar("T")
@@ -107,7 +108,9 @@ class Patience:
         # Once connected, one failure is only a dropped connection.
         if not self._said and (self._failures > 1 or not self.connected):
             self._said, self.connected = True, False
-            plain = isinstance(error, errors.BrokerResponseError) or "refused" in str(error).lower()
+            plain = isinstance(error, errors.BrokerResponseError) or re.search(
+                "refused|no token", str(error), re.I
+            )
             hint = "" if plain else " (if it is up, check --kafka-tls and --kafka-sasl)"
             log.warning(
                 "Kafka at %s does not answer; waiting to %s%s: %s",
@@ -133,6 +136,14 @@ def explain(error: Exception, kafka: KafkaSettings) -> StreamLinregError | None:
         return StreamLinregError(
             f"{where} wants a client certificate that it trusts ({tls.reason}): "
             "check --kafka-cert and --kafka-key"
+        )
+    if isinstance(error, errors.SaslAuthenticationFailedError) and kafka.kafka_sasl == OAUTH:
+        from stream_linreg.kafka.oauth import TokenRefusedError
+
+        if isinstance(error, TokenRefusedError):
+            return StreamLinregError(error.args[0])
+        return StreamLinregError(
+            f"{where} refused the token: check its issuer, audience, scope and expiry, and --kafka-token-extensions"
         )
     if isinstance(error, errors.SaslAuthenticationFailedError):
         return StreamLinregError(

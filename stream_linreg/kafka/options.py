@@ -1,20 +1,19 @@
 """From our settings to kafka-python's. The result holds secrets: never print or save it."""
 
 import difflib
-import os
 import re
 import socket
 import ssl
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from stream_linreg.errors import SettingsError
 from stream_linreg.kafka.private import NetClient
-from stream_linreg.settings.kafka import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
+from stream_linreg.kafka.secrets import read_secret, trusting
+from stream_linreg.settings.kafka import KEY_PASSWORD_VARIABLE, OAUTH, PASSWORD_VARIABLE, KafkaSettings
 
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
 
@@ -101,29 +100,23 @@ def _security(kafka: KafkaSettings) -> dict[str, Any]:
     options: dict[str, Any] = {"ssl_context": _tls_context(kafka) if kafka.uses_tls else None}
     if kafka.kafka_sasl is None:
         return {**options, "security_protocol": transport}
-    password = _secret(kafka.kafka_password_file, PASSWORD_VARIABLE)
+    options |= {"security_protocol": f"SASL_{transport}", "sasl_mechanism": kafka.kafka_sasl.upper()}
+    if kafka.kafka_sasl == OAUTH:
+        from stream_linreg.kafka.oauth import token_provider
+
+        return options | {"sasl_oauth_token_provider": token_provider(kafka)}
+    password = read_secret(kafka.kafka_password_file, PASSWORD_VARIABLE)
     if not password:
         raise SettingsError(
             f"--kafka-sasl needs a password: set {PASSWORD_VARIABLE} or --kafka-password-file"
         )
-    return {
-        **options,
-        "security_protocol": f"SASL_{transport}",
-        "sasl_mechanism": kafka.kafka_sasl.upper(),
-        "sasl_plain_username": kafka.kafka_user,
-        "sasl_plain_password": password,
-    }
+    return options | {"sasl_plain_username": kafka.kafka_user, "sasl_plain_password": password}
 
 
 def _tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=kafka.kafka_ca)
-    except OSError as error:
-        raise SettingsError(f"cannot load --kafka-ca {kafka.kafka_ca}: {error.strerror}") from None
-    # Python 3.13 changed the defaults, and by them refuses an authority from a plain `openssl req -x509`.
-    context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
+    context = trusting(kafka.kafka_ca, "--kafka-ca")
     if kafka.kafka_cert:
-        password = _secret(kafka.kafka_key_password_file, KEY_PASSWORD_VARIABLE)
+        password = read_secret(kafka.kafka_key_password_file, KEY_PASSWORD_VARIABLE)
         try:
             context.load_cert_chain(kafka.kafka_cert, kafka.kafka_key, password)
         except OSError as error:
@@ -132,14 +125,3 @@ def _tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
                 f"encrypted key needs {KEY_PASSWORD_VARIABLE} or --kafka-key-password-file"
             ) from None
     return context
-
-
-def _secret(path: str | None, variable: str) -> str:
-    if path is None:
-        return os.environ.get(variable, "")
-    try:
-        return Path(path).read_text(encoding="utf-8").rstrip("\r\n")
-    except OSError as error:
-        raise SettingsError(f"cannot read the password file {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise SettingsError(f"the password file {path} is not UTF-8 text") from None

@@ -34,7 +34,9 @@ IDLE = Health("idle", "waiting for events")
 UNLABELLED = Health("unlabelled", "events have kept coming, but no labels, so nothing is learned", False)
 STARTING = Health("starting", "the model and the input are being opened", False, False)
 REJECTING = Health("rejecting", "all of the latest events were rejected", False, False)
-DISCONNECTED = Health("disconnected", "no Kafka broker answers", False, False)
+DISCONNECTED = Health(
+    "disconnected", "no Kafka broker answers, or the schema registry does not", False, False
+)
 STALLED = Health(
     "stalled",
     f"records wait, and none was read for {STALLED_SECONDS} s; is a producer's transaction open?",

@@ -1,9 +1,11 @@
 """The stage that predicts each event, scores it and learns it."""
 
+import logging
 import time
 from collections.abc import Callable
 
 import numpy as np
+from msgspec import structs
 
 from stream_linreg.arrays import Outcome
 from stream_linreg.checkpoint.store import Store
@@ -13,6 +15,8 @@ from stream_linreg.runtime.loop import Stage
 from stream_linreg.runtime.saved import save_engine
 from stream_linreg.settings.model import KEY_AS_ID
 from stream_linreg.settings.run import RunSettings
+
+log = logging.getLogger("stream_linreg")
 
 # Seconds that new events may go without a refit.
 REFIT_SECONDS = 60.0
@@ -29,10 +33,14 @@ class Learning(Stage):
         self._stale_since, self._refitted_at = time.monotonic(), engine.refitted_at
 
     def step(self, batch: Batch) -> Outcome:
-        block, id_field = batch.block, self.engine.settings.id
-        if id_field == KEY_AS_ID:
-            block.ids, block.id_is_number = batch.keys, np.zeros(len(block), np.bool_)
-        if id_field and block.times is None:
+        block = batch.block
+        if block.ids is not None and self.engine.settings.id is None:  # only change data brings ids unasked
+            log.info("The records are changes to rows. Each row waits for its target, as with --id @key.")
+            self.engine.rest()
+            self.engine = Engine.load(
+                self.engine.snapshot(), structs.replace(self.engine.settings, id=KEY_AS_ID)
+            )
+        if self.engine.settings.id and block.times is None:
             block.times = np.full(len(block), time.time_ns() // 1_000_000)
         self.unsaved = True
         if predictor := self._outside():

@@ -1,10 +1,12 @@
 """Fails a run whose input, as a whole, has nothing to learn from."""
 
+import shlex
 import time
 from collections.abc import Collection
 
 from stream_linreg.arrays import Outcome
 from stream_linreg.errors import InputError
+from stream_linreg.formats.envelopes.route import suggested_path
 from stream_linreg.ports import Batch
 
 # A new model gives up on a stream with no end in sight after this long, and this many events.
@@ -32,6 +34,7 @@ class UsableInput:
         self._accepted = 0
         self._rejected = 0
         self._first_reason = ""
+        self._path: str | None = None
         self._fields: dict[str, None] = {}
         self._since: float | None = None
 
@@ -57,6 +60,8 @@ class UsableInput:
         self._proven |= accepted > 0 and (self._target is None or batch.block.target_seen)
         if len(self._fields) <= _FIELDS_SHOWN:
             self._fields.update(dict.fromkeys(batch.block.names))
+        if self._target and not (self._proven or self._path):
+            self._path = suggested_path(batch.block, self._target)
         if outcome.rejects and not self._first_reason:
             self._first_reason = outcome.rejects[min(outcome.rejects)]
 
@@ -72,8 +77,13 @@ class UsableInput:
             return
         if not self._accepted:
             raise InputError(f"all {self._rejected:,} events were rejected; the first: {self._first_reason}")
+        inside = (
+            f"If the events are inside {self._path!r}, give --unwrap {shlex.quote(self._path)}. "
+            if self._path
+            else ""
+        )
         raise InputError(
             f"no event has the target field {self._target!r}. Fields seen: {list_fields(self._fields)}. "
-            "Name the target with --target; if labels come later, join them with --id; "
+            f"{inside}Name the target with --target; if labels come later, join them with --id; "
             "to use a saved model, see `predict`"
         )

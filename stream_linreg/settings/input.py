@@ -8,6 +8,9 @@ from stream_linreg import limits
 from stream_linreg.errors import SettingsError
 
 
+NO_UNWRAPPING = "none"
+
+
 class InputSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: Annotated[
         Literal["auto", "jsonl", "json", "csv"],
@@ -22,6 +25,13 @@ class InputSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     )
     decimal: Annotated[
         Literal[".", ","] | None, Meta(description="The decimal mark; the other one groups thousands.")
+    ] = None
+    unwrap: Annotated[
+        str | None,
+        Meta(
+            description="The event is at this path: an object, a list, or JSON text. none keeps envelopes.",
+            extra={"placeholder": "PATH"},
+        ),
     ] = None
     on_change: Annotated[
         Literal["stop", "continue", "restart"],
@@ -42,6 +52,8 @@ class InputSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise SettingsError(f"--delimiter takes tab or one ASCII mark such as ';', not {mark!r}")
         if self.format in ("json", "jsonl") and (self.columns or mark):
             raise SettingsError(f"--columns and --delimiter describe CSV, not --format {self.format}")
+        if self.unwrap not in (None, NO_UNWRAPPING) and (self.format == "csv" or self.columns or mark):
+            raise SettingsError("--unwrap is for nested events, and CSV has none")
         if len(self.columns) > limits.MAX_FIELDS:
             raise SettingsError(f"--columns takes at most {limits.MAX_FIELDS} names")
 

@@ -11,8 +11,13 @@ from stream_linreg.settings.run import FILE
 # Variables that hold secrets. They are not settings, and are read only when a client is made.
 PASSWORD_VARIABLE = "STREAM_LINREG_KAFKA_PASSWORD"
 KEY_PASSWORD_VARIABLE = "STREAM_LINREG_KAFKA_KEY_PASSWORD"
+REGISTRY_PASSWORD_VARIABLE = "STREAM_LINREG_REGISTRY_PASSWORD"
 SECRET_VARIABLES = (PASSWORD_VARIABLE, KEY_PASSWORD_VARIABLE)
 
+OAUTH = "oauthbearer"
+
+_URL = re.compile(r"https?://(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:[0-9]{1,5})?(/[!-~]*)?", re.ASCII)
+_EXTENSION = re.compile(r"[A-Za-z]+=[ -~]+")  # RFC 7628
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
@@ -64,16 +69,48 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         Meta(description=f"File with that key's password; or set {KEY_PASSWORD_VARIABLE}.", extra=FILE),
     ] = None
     kafka_sasl: Annotated[
-        Literal["plain", "scram-sha-256", "scram-sha-512"] | None, Meta(description="SASL mechanism.")
+        Literal["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"] | None,
+        Meta(description="SASL mechanism."),
     ] = None
-    kafka_user: Annotated[str | None, Meta(description="SASL user name.")] = None
+    kafka_user: Annotated[str | None, Meta(description="SASL user name, or OAuth client id.")] = None
     kafka_password_file: Annotated[
-        str | None, Meta(description=f"File with the SASL password; or set {PASSWORD_VARIABLE}.", extra=FILE)
+        str | None,
+        Meta(description=f"File with its password or client secret; or set {PASSWORD_VARIABLE}.", extra=FILE),
     ] = None
+    kafka_token_url: Annotated[
+        str | None,
+        Meta(description="OAuth token endpoint, for client credentials.", extra={"placeholder": "URL"}),
+    ] = None
+    kafka_token_scope: Annotated[str | None, Meta(description="OAuth scope to ask for.")] = None
+    kafka_token_ca: Annotated[
+        str | None, Meta(description="PEM file of authorities to trust for the token endpoint.", extra=FILE)
+    ] = None
+    kafka_token_command: Annotated[
+        str | None,
+        Meta(
+            description="Command that prints a token; it is run with no shell.", extra={"placeholder": "CMD"}
+        ),
+    ] = None
+    kafka_token_extensions: Annotated[
+        tuple[str, ...], Meta(description="name=value: SASL extensions that go with the token.")
+    ] = ()
     kafka_plaintext: Annotated[bool, Meta(description="Use SASL without TLS.")] = False
     kafka_client: Annotated[
         dict[str, Any], Meta(description="Further kafka-python settings; in the config file only.")
     ] = {}
+
+    schema_registry: Annotated[
+        str | None,
+        Meta(description="Registry of Avro, Protobuf and JSON Schema records.", extra={"placeholder": "URL"}),
+    ] = None
+    registry_user: Annotated[str | None, Meta(description="User name or API key for the registry.")] = None
+    registry_password_file: Annotated[
+        str | None,
+        Meta(description=f"File with its password; or set {REGISTRY_PASSWORD_VARIABLE}.", extra=FILE),
+    ] = None
+    registry_ca: Annotated[
+        str | None, Meta(description="PEM file of authorities to trust for the registry.", extra=FILE)
+    ] = None
 
     def __post_init__(self) -> None:
         outputs = self.output_topics
@@ -93,9 +130,30 @@ class KafkaSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         if self.group == "":
             raise SettingsError("--group needs a name")
         self._check_security()
+        self._check_services()
+
+    def _check_services(self) -> None:
+        for flag, url in (
+            ("--schema-registry", self.schema_registry),
+            ("--kafka-token-url", self.kafka_token_url),
+        ):
+            if url and not _URL.fullmatch(url):  # never shown, since it may hold a password
+                raise SettingsError(
+                    f"{flag} takes one http:// or https:// URL, with no user or password in it"
+                )
+        if not self.schema_registry and (self.registry_user or self.registry_ca):
+            raise SettingsError("--registry-user and --registry-ca need --schema-registry")
+        if self.registry_password_file and not self.registry_user:
+            raise SettingsError("--registry-password-file needs --registry-user")
+        if bool(self.kafka_token_url) + bool(self.kafka_token_command) != (self.kafka_sasl == OAUTH):
+            raise SettingsError(
+                "--kafka-sasl oauthbearer goes with one of --kafka-token-url and --kafka-token-command"
+            )
+        if not all(map(_EXTENSION.fullmatch, self.kafka_token_extensions)):
+            raise SettingsError("--kafka-token-extensions takes name=value, where a name is letters alone")
 
     def _check_security(self) -> None:
-        if (self.kafka_sasl is None) != (self.kafka_user is None):
+        if (self.kafka_sasl is None) != (self.kafka_user is None) and not self.kafka_token_command:
             raise SettingsError("--kafka-sasl and --kafka-user go together")
         if self.kafka_key and not self.kafka_cert:
             raise SettingsError("--kafka-key needs --kafka-cert")

@@ -12,7 +12,12 @@ from stream_linreg.settings.fields import PREFIX, Setting, settings_of
 from stream_linreg.settings.fit import FitSettings
 from stream_linreg.settings.http import TOKEN_VARIABLE, HttpSettings
 from stream_linreg.settings.input import InputSettings
-from stream_linreg.settings.kafka import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
+from stream_linreg.settings.kafka import (
+    KEY_PASSWORD_VARIABLE,
+    PASSWORD_VARIABLE,
+    REGISTRY_PASSWORD_VARIABLE,
+    KafkaSettings,
+)
 from stream_linreg.settings.local import LocalSettings
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.settings.run import RunSettings
@@ -23,7 +28,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 GROUPS = (RunSettings, ModelSettings, InputSettings, KafkaSettings, HttpSettings, FitSettings, LocalSettings)
 
 CONFIG_VARIABLE = PREFIX + "CONFIG"
-SECRET_VARIABLES = (PASSWORD_VARIABLE, KEY_PASSWORD_VARIABLE, TOKEN_VARIABLE)
+SECRET_VARIABLES = (PASSWORD_VARIABLE, KEY_PASSWORD_VARIABLE, REGISTRY_PASSWORD_VARIABLE, TOKEN_VARIABLE)
 
 # Kubernetes and Docker give these to every container that can see a service named stream-linreg[-*].
 _SERVICE_LINK = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)")

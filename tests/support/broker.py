@@ -34,7 +34,7 @@ process.roles=broker,controller
 node.id=1
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
-listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL,OAUTH:SASL_SSL
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
@@ -65,6 +65,11 @@ listener.name.sasl.scram-sha-256.sasl.jaas.config=\
 org.apache.kafka.common.security.scram.ScramLoginModule required;
 listener.name.sasl.scram-sha-512.sasl.jaas.config=\
 org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.oauth.sasl.enabled.mechanisms=OAUTHBEARER
+listener.name.oauth.oauthbearer.connections.max.reauth.ms=600000
+listener.name.oauth.oauthbearer.sasl.jaas.config=\
+org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required \
+unsecuredLoginStringClaim_sub="broker";
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 allow.everyone.if.no.acl.found=true
 super.users=User:ANONYMOUS
@@ -90,21 +95,29 @@ def docker_runs():
     return False
 
 
-def fetch_jars():
+def maven(*arguments):
+    done = subprocess.run(["mvn", "-q", "-B", *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise UnavailableError(f"Maven could not fetch the jars:\n{done.stdout[-1000:]}")
+
+
+def fetched(name, fetch):
+    """A folder of the cache, which `fetch` fills once."""
     if not (shutil.which("java") and shutil.which("mvn")):
-        raise UnavailableError("a Kafka broker needs Docker, or Java 17 and Maven")
+        raise UnavailableError("this needs Java 17 and Maven; a Kafka broker alone can do with Docker")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream-linreg"
-    jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
     cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / "kafka.lock"):
-        if not jars.exists():
-            partial = jars.with_suffix(".partial")
-            goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
-            done = subprocess.run(["mvn", "-q", "-B", "-f", POM, *goal], capture_output=True, text=True)
-            if done.returncode:
-                raise UnavailableError(f"Maven could not fetch Kafka's jars:\n{done.stdout[-1000:]}")
-            partial.rename(jars)
-    return jars
+    with FileLock(cache / f"{name}.lock"):
+        if not (cache / name).exists():
+            fetch(partial := cache / f"{name}.partial")
+            partial.rename(cache / name)
+    return cache / name
+
+
+def fetch_jars(pom=POM):
+    goal = ["-f", pom, "dependency:copy-dependencies", "-DincludeScope=runtime"]
+    name = f"{pom.stem.removesuffix('-pom')}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
+    return fetched(name, lambda folder: maven(*goal, f"-DoutputDirectory={folder}"))
 
 
 def make_certificates(folder):
@@ -135,14 +148,18 @@ def make_certificates(folder):
 
 
 class Broker:
-    """One node on 127.0.0.1. With `secure` it also listens for SASL over TLS, and for mutual TLS."""
+    """One node on 127.0.0.1. With `secure` it also listens for SASL and OAuth over TLS, and for mutual TLS."""
 
     def __init__(self, port=None, secure=False):
         self._jars = None if docker_runs() else fetch_jars()
         self._secure = secure
         self._process = self._container = None
-        spare, self._controller_port, sasl, mutual = free_ports(4)
-        self._ports = {"PLAINTEXT": port or spare, **({"SASL": sasl, "MUTUAL": mutual} if secure else {})}
+        spare, self._controller_port, sasl, mutual, oauth = free_ports(5)
+        guarded = {"SASL": sasl, "MUTUAL": mutual, "OAUTH": oauth} if secure else {}
+        self._ports = {"PLAINTEXT": port or spare, **guarded}
+        self.oauth_address = (
+            f"127.0.0.1:{oauth}"  # takes unsigned tokens, and ends a session when its token does
+        )
         self.address = f"127.0.0.1:{port or spare}"
         self.sasl_address, self.mutual_address = f"127.0.0.1:{sasl}", f"127.0.0.1:{mutual}"
 

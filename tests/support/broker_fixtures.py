@@ -1,4 +1,4 @@
-"""Fixtures for each folder of tests that needs Kafka. All of them share one broker a process."""
+"""Fixtures for each folder of tests that needs Kafka. All of them share one broker and one registry a process."""
 
 import itertools
 import os
@@ -6,8 +6,9 @@ import os
 import pytest
 
 from tests.support.broker import Broker, UnavailableError
+from tests.support.schema_registry import SchemaRegistry
 
-_BROKER = pytest.StashKey()
+_BROKER, _REGISTRY = pytest.StashKey(), pytest.StashKey()
 _numbers = itertools.count()
 
 
@@ -18,13 +19,22 @@ def available(make):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
 
 
+def _shared(config, key, make):
+    if key not in config.stash:
+        unstarted = available(make)
+        config.stash[key] = unstarted.__enter__()
+        config.add_cleanup(unstarted.__exit__)
+    return config.stash[key]
+
+
 @pytest.fixture(scope="session")
 def broker(pytestconfig):
-    if _BROKER not in pytestconfig.stash:
-        unstarted = available(lambda: Broker(secure=True))
-        pytestconfig.stash[_BROKER] = unstarted.__enter__()
-        pytestconfig.add_cleanup(unstarted.__exit__)
-    return pytestconfig.stash[_BROKER]
+    return _shared(pytestconfig, _BROKER, lambda: Broker(secure=True))
+
+
+@pytest.fixture(scope="session")
+def registry(pytestconfig):
+    return _shared(pytestconfig, _REGISTRY, SchemaRegistry)
 
 
 @pytest.fixture

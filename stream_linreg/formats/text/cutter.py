@@ -13,9 +13,9 @@ from stream_linreg.errors import InputError
 from stream_linreg.formats.buffers import InputBuffer
 from stream_linreg.formats.text.csv.decimal_mark import DecimalSearch
 from stream_linreg.formats.text.csv.totals import HEAD_BYTES, TOTALS_ROW, TotalsWatch
-from stream_linreg.formats.text.decoder import OVERSIZE_SAMPLE, TextDecoder
+from stream_linreg.formats.text.decoder import TextDecoder
 from stream_linreg.formats.text.dialect import Dialect
-from stream_linreg.formats.text.event import TOO_LONG
+from stream_linreg.formats.text.event import OVERSIZE_SAMPLE, TOO_LONG
 from stream_linreg.formats.text.scanner.framing import (
     JSON_LINES,
     LF,
@@ -41,12 +41,7 @@ _UNREADABLE = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "this is UTF-32 text: add --encoding utf-32",
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "this is UTF-16 text: add --encoding utf-16",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "this is a workbook or a zip archive: save or unpack it as CSV",
-    (b"PAR1\x15", b"ARROW1\0", b"Obj\x01"): "this is Parquet, Arrow or Avro: convert it to CSV or JSON Lines",
-    (
-        b"BZh91AY",
-        b"\xfd7zXZ",
-        b"\x28\xb5\x2f\xfd",
-    ): "only gzip is unpacked: pipe this through its own program",
+    (b"BZh91AY", b"\xfd7zXZ"): "only gzip and zstd are unpacked: pipe this through its own program",
 }
 
 
@@ -91,7 +86,6 @@ class TextCutter:
     def _sniff(self, model: ModelSettings, settings: InputSettings) -> Opening:
         buffer = self._buffer
         while True:
-            buffer.fill()
             data, size = buffer.view(), len(buffer)
             first = data[: min(size, 8)].tobytes()
             for signatures, problem in _UNREADABLE.items():
@@ -105,6 +99,8 @@ class TextCutter:
                 pass
             except LongFirstLine:
                 self._long_first_lines += self._skip_line(LF)
+                continue
+            buffer.fill()
 
     def pieces(self) -> Iterator[Decode]:
         if self._buffer.offset == self._start:
@@ -137,9 +133,11 @@ class TextCutter:
         search.feed(buffer.view(), self._start + search.searched - buffer.offset, size, final)
 
     def _take_objects(self, starts: Ints, ends: Ints) -> Decode:
-        return partial(
-            self._decoder_for(self._dialect).decode, Texts(self._buffer.take(int(ends[-1])), starts, ends)
+        decoder, records = (
+            self._decoder_for(self._dialect),
+            Texts(self._buffer.take(int(ends[-1])), starts, ends),
         )
+        return lambda: decoder.unpack(records).block
 
     def _take_lines(self, size: int) -> Iterator[Decode]:
         while size > 0:

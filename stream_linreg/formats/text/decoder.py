@@ -5,19 +5,26 @@ their reading for events whose layout it knows. Each event that it misses goes t
 also teaches the scanner that event's layout.
 """
 
+import re
 import threading
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from stream_linreg.arrays import PADDING, Block, Bytes, Texts
 from stream_linreg.errors import InputError
-from stream_linreg.formats.blocks import padded
+from stream_linreg.formats.blocks import as_texts, padded, some_texts
 from stream_linreg.formats.buffers import BufferPool
+from stream_linreg.formats.envelopes.route import Route
+from stream_linreg.formats.envelopes.signs import UNION
+from stream_linreg.formats.merging import merged, owners, refused, thinned, with_originals
+from stream_linreg.formats.protocol import Decoded
 from stream_linreg.formats.text.builder import MAX_MISSES, BlockBuilder, allocate
 from stream_linreg.formats.text.csv.rows import CsvEvents, ReorderedError
 from stream_linreg.formats.text.dialect import Dialect
-from stream_linreg.formats.text.event import BAD_TARGET, TOO_LONG, reject_reason
+from stream_linreg.formats.text.event import BAD_TARGET, OVERSIZE_SAMPLE, TOO_LONG, reject_reason
 from stream_linreg.formats.text.json import JsonEvents
 from stream_linreg.formats.text.scanner.layouts import Layouts
 from stream_linreg.formats.text.scanner.results import TARGETS, ScanResults
@@ -26,16 +33,20 @@ from stream_linreg.formats.text.spelling import UnusableError
 from stream_linreg.limits import MAX_EVENT_BYTES
 from stream_linreg.settings.model import ModelSettings
 
-OVERSIZE_SAMPLE = 1024  # bytes of an over-size event that count as its original
 # Layouts fill up when names are used once, and a lesson costs more than the reading. From then on only one
 # missed event in this many is taught, which still soon finds any layout that lasts.
 RARE_LESSONS = 32
+
+_WRAPPED = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\]]|\[?\s*"(?:\s|\\[nrt])*[{\[])'
+)  # a list, or a string
 
 
 class TextDecoder(threading.local):
     """A `RecordDecoder` that also reads lines. Each thread that uses it gets attributes of its own."""
 
-    def __init__(self, model: ModelSettings, dialect: Dialect) -> None:
+    def __init__(self, model: ModelSettings, dialect: Dialect, unwrap: str | None = None) -> None:
+        self._route, self._target = Route.of(model, unwrap), model.target
         self.framing = dialect.framing
         self._is_csv = dialect.format == "csv"
         self._events = CsvEvents(model, dialect) if self._is_csv else JsonEvents(model, dialect)
@@ -50,6 +61,55 @@ class TextDecoder(threading.local):
 
     def decode(self, records: Texts) -> Block:
         """One event for each record. `records.data` has PADDING bytes after the last."""
+        decoded = self.unpack(records)
+        if decoded.records is None:
+            return decoded.block
+        counts = np.bincount(decoded.records, minlength=len(records.starts))
+        others = {
+            r: f"the record holds {counts[r]} events, not one" for r in np.flatnonzero(counts != 1).tolist()
+        }
+        single = thinned(decoded, counts[owners(decoded)] == 1)
+        return with_originals(merged([single, refused(others)]), records).block
+
+    def unpack(self, records: Texts) -> Decoded:
+        return self._opening(partial(self._decode_plain, records), lambda: records)
+
+    def decode_lines(self, data: Bytes, size: int) -> Block:
+        """The events in the whole lines `data[:size]`. Blank lines and repeated headers are not events."""
+
+        def plain() -> Block:
+            return self._run(data, size, allocate(self._pool, size, (size + 1) // 2, self._with_ids), True)
+
+        def lines() -> Texts:
+            found = data[:size].tobytes().split(b"\n")
+            return as_texts([line.removesuffix(b"\r") for line in found if line.strip(b" \t\r")])
+
+        return self._opening(plain, lines).block
+
+    def _opening(self, plain: Callable[[], Block], records: Callable[[], Texts]) -> Decoded:
+        """Opening leaves a plain event as it is, so it may be done on suspicion."""
+        if not isinstance(self._events, JsonEvents):
+            return Decoded(plain())
+        signs, opens = self._events.signs, self._route.opens
+        if not (self._route.path or (opens and signs.of_envelopes)):
+            block = plain()
+            assert block.originals
+            data, (_, starts, ends) = (
+                block.originals.data.data,
+                some_texts(block.originals, np.array(list(block.rejects), int)),
+            )
+            spans = zip(starts.tolist(), ends.tolist(), strict=True)
+            has_lists = any(start >= 0 and _WRAPPED.match(data, start, end) for start, end in spans)
+            if not (
+                has_lists or (opens and (signs.of_envelopes or (signs.of_unions and UNION.search(data))))
+            ):
+                return Decoded(block)
+        from stream_linreg.formats.envelopes.opener import Opener
+        from stream_linreg.formats.envelopes.records import opened
+
+        return opened(records(), Opener(self._route, self._target), self._decode_plain)
+
+    def _decode_plain(self, records: Texts) -> Block:
         data, count = records.data, len(records.starts)
         if count and records.ends.max() + PADDING > len(data):
             data = np.concatenate((data, np.zeros(PADDING, np.uint8)))
@@ -58,14 +118,10 @@ class TextDecoder(threading.local):
         out.record_starts[:count], out.record_ends[:count] = records.starts, records.ends
         return self._run(data if data.flags.writeable else data.copy(), count, out, lines=False)
 
-    def decode_lines(self, data: Bytes, size: int) -> Block:
-        """The events in the whole lines `data[:size]`. Blank lines and repeated headers are not events."""
-        return self._run(data, size, allocate(self._pool, size, (size + 1) // 2, self._with_ids), lines=True)
-
     def refuse(self, sample: bytes, reason: str) -> Block:
         """The Block of one event that is rejected unread."""
         data = padded(sample)
-        block = self.decode(Texts(data, np.array([-1]), np.array([-1])))
+        block = self._decode_plain(Texts(data, np.array([-1]), np.array([-1])))
         return replace(
             block, rejects={0: reason}, originals=Texts(data, np.array([0]), np.array([len(sample)]))
         )

@@ -6,12 +6,13 @@ from stream_linreg import limits
 from stream_linreg.formats.protocol import WRONG_FORMAT
 from stream_linreg.formats.text.spelling import Spelling, UnusableError, shown, unit_of
 
+OVERSIZE_SAMPLE = 1024  # bytes of an over-size event that count as its original
 TOO_LONG = f"the event is over the size limit of {limits.MAX_EVENT_BYTES >> 20} MiB"
 NOT_UTF8 = "the text is not valid UTF-8: a file in another encoding needs --encoding"
 BAD_TARGET = "the target is not a number: "
 
 _TEXT_BYTES = b"\t\n\v\f\r" + bytes(range(32, 256))
-_ONLY_TEXT = "only JSON and CSV are read"
+_NO_SCHEMA = "they are read with a schema registry's id before them, or from an Avro container file"
 
 
 @dataclass(slots=True)
@@ -47,10 +48,10 @@ def record_text(record: bytes) -> str:
         raise UnusableError(
             f"{WRONG_FORMAT}, and looks like Avro or Protobuf from a schema registry "
             f"(magic byte 0, schema id {int.from_bytes(record[1:5])}): "
-            f"Schema Registry is not supported, and {_ONLY_TEXT}"
+            "on Kafka, give --schema-registry URL"
         )
     if record.startswith((b"Obj\x01", b"\xc3\x01")):
-        raise UnusableError(f"{WRONG_FORMAT}, and looks like Avro: {_ONLY_TEXT}")
+        raise UnusableError(f"{WRONG_FORMAT}, and looks like Avro with no schema registry's id before it")
     try:
         return record.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
@@ -65,4 +66,4 @@ def reject_reason(record: bytes, complaint: str) -> str:
         or complaint.startswith(WRONG_FORMAT)
     ):
         return complaint
-    return f"{WRONG_FORMAT}, perhaps Avro or Protobuf: {_ONLY_TEXT}"
+    return f"{WRONG_FORMAT}, perhaps Avro or Protobuf: {_NO_SCHEMA}"

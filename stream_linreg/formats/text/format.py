@@ -15,14 +15,14 @@ from stream_linreg.settings.model import ModelSettings
 class TextFormat:
     def __init__(self, model: ModelSettings, settings: InputSettings) -> None:
         self._model, self._settings = model, settings
-        self._decoder_for = lru_cache(maxsize=1)(partial(TextDecoder, model))
+        self._decoder_for = lru_cache(maxsize=1)(partial(TextDecoder, model, unwrap=settings.unwrap))
 
     def record_decoder(self) -> TextDecoder:
         columns, delimiter, decimal = self._settings.columns, self._settings.separator, self._settings.decimal
         if not columns and (self._settings.format == "csv" or delimiter):
             raise SettingsError("CSV records have no header: name their cells with --columns")
         dialect = Dialect("csv" if columns else "json", columns, delimiter or ",")
-        return TextDecoder(self._model, dialect.with_given_decimal(decimal))
+        return TextDecoder(self._model, dialect.with_given_decimal(decimal), self._settings.unwrap)
 
     def cutter(
         self, buffer: InputBuffer, name: str, live: bool, dialect: dict[str, Any] | None

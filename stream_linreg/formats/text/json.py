@@ -8,14 +8,15 @@ from typing import Any
 
 from stream_linreg import limits
 from stream_linreg.formats.categories import EXACT_INTEGERS
+from stream_linreg.formats.envelopes.signs import Signs
+from stream_linreg.formats.naming import TOO_DEEP, TOO_MANY_FIELDS, FieldRoles, Path, field_at
 from stream_linreg.formats.text.dialect import Dialect
-from stream_linreg.formats.text.event import BAD_TARGET, Event, record_text
+from stream_linreg.formats.text.event import Event, record_text
 from stream_linreg.formats.text.scanner.layouts import (
     CATEGORY,
     END,
     FEATURE,
     ID,
-    SKIP,
     START,
     TARGET,
     Layouts,
@@ -26,9 +27,6 @@ from stream_linreg.formats.text.spelling import Spelling, UnusableError, shown
 from stream_linreg.formats.text.vectors import SPARSE_KEYS, dense_form, is_sparse_vector
 from stream_linreg.settings.model import ModelSettings
 
-Path = tuple[str | int, ...]
-
-TOO_DEEP = f"the JSON is nested deeper than {limits.MAX_NESTING} levels"
 SPACE = " \t\r\n"
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"]+')
 
@@ -43,22 +41,12 @@ class _Number(str):
 _parse = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number).raw_decode
 
 
-def _field(path: Path) -> tuple[bool, str]:
-    """Whether a path leads into `x`, and its flat name."""
-    if len(path) == 1:
-        return False, str(path[0])
-    if path[0] != "x":
-        return False, ".".join(map(str, path))
-    return True, ("x" if isinstance(path[1], int) else "") + ".".join(map(str, path[1:]))
-
-
 class JsonEvents:
     names: tuple[str, ...] = ()
     always_has_target = False
 
     def __init__(self, model: ModelSettings, dialect: Dialect) -> None:
-        self._target = model.target
-        self._id = None if model.id == "@key" else model.id
+        self._roles, self.signs = FieldRoles(model), Signs()
         self._spelling = Spelling(model, dialect)
         self._reads_vectors = not model.former_reading
         self.syntax = json_syntax(self._spelling, dialect)
@@ -84,26 +72,13 @@ class JsonEvents:
         except UnicodeEncodeError:
             raise UnusableError("broken JSON: a \\u escape is half of a surrogate pair") from None
 
-    def _role(self, in_x: bool, name: str, has_x: bool) -> int:
-        if name == self._target and not in_x:
-            return TARGET
-        if name == self._id:
-            return ID
-        if has_x and not in_x:
-            return SKIP
-        return CATEGORY if self._spelling.categories.as_written(name) else FEATURE
-
     def _leaves(self, container: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-        if len(path) >= limits.MAX_NESTING:
-            raise UnusableError(TOO_DEEP)
-        in_x, name = _field(path) if path else (False, "")
-        if len(name) > limits.MAX_PATH_CHARS:
-            raise UnusableError(f"an object or array has a name of over {limits.MAX_PATH_CHARS} characters")
-        role = self._role(in_x, name, has_x=False) if path else FEATURE
-        if role in (TARGET, ID):
-            raise UnusableError(f"{BAD_TARGET if role == TARGET else 'the id is '}an object or array")
+        if isinstance(container, dict):
+            self.signs.note(container, path)
+        if path and (refusal := self._roles.refusal(path)):
+            raise UnusableError(refusal)
         if path and self._reads_vectors and isinstance(container, dict) and is_sparse_vector(container):
-            container = dense_form(container, name)
+            container = dense_form(container, field_at(path)[1])
         for key, value in container.items() if isinstance(container, dict) else enumerate(container):
             if isinstance(value, dict | list):
                 yield from self._leaves(value, (*path, key))
@@ -115,14 +90,14 @@ class JsonEvents:
         has_x = isinstance(root.get("x"), dict | list)
         seen: set[tuple[bool, str]] = set()
         for path, value in self._leaves(root, ()):
-            in_x, name = field = _field(path)
+            in_x, name = field = field_at(path)
             if field in seen:
                 raise UnusableError(f"two fields flatten to the name {shown(name)}")
             if len(seen) == limits.MAX_FIELDS:
-                raise UnusableError(f"the event has more than {limits.MAX_FIELDS} fields")
+                raise UnusableError(TOO_MANY_FIELDS)
             seen.add(field)
             name.encode()  # refuses lone surrogates
-            role = self._role(in_x, name, has_x)
+            role = self._roles.of(in_x, name, has_x)
             if role == FEATURE:
                 event.set_feature(name, self._value(event, value, name))
             elif role == CATEGORY:
@@ -173,7 +148,7 @@ class JsonEvents:
 
     def _claim(self, in_x: bool, name: str) -> tuple[bool, str]:
         """A field that an event may hold only once. The id is the same field inside `x` and beside it."""
-        return in_x and name != self._id, name
+        return in_x and name != self._roles.id, name
 
     def _steps(self, record: bytes) -> Iterator[LayoutStep]:
         """Cut valid JSON at its scalar values. A context is all that a literal's meaning depends on."""
@@ -186,7 +161,7 @@ class JsonEvents:
             token = match[0]
             if token in b"{[":
                 if path:
-                    claims.append(self._claim(*_field(tuple(path))))
+                    claims.append(self._claim(*field_at(tuple(path))))
                 if path == ["x"]:
                     has_x = opens_x = True
                 expects_key = token == b"{"
@@ -203,8 +178,8 @@ class JsonEvents:
                 path[-1] = json.loads(token) if b"\\" in token else token[1:-1].decode()
                 expects_key = False
             elif token != b":":
-                in_x, name = _field(tuple(path))
-                role = self._role(in_x, name, has_x)
+                in_x, name = field_at(tuple(path))
+                role = self._roles.of(in_x, name, has_x)
                 claims.append(self._claim(in_x, name))
                 after = (has_x, *path[:-1], path[-1] if isinstance(path[-1], int) else None)
                 literal = record[literal_start : match.start()]

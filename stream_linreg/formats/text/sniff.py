@@ -26,6 +26,7 @@ MOST_BYTES = 2 * MAX_EVENT_BYTES
 
 _ARRAY = re.compile(rb"\s*(?:\[\s*)?")
 _OBJECT = re.compile(r'\{\s*(?:"|\}|$)')
+_QUOTED_OBJECT = re.compile(r'"\[?\{\s*\\"')  # CSV would double the quote
 _LONE_RETURN = re.compile(rb"\r[^\r\n]")
 
 
@@ -96,6 +97,8 @@ class Sniffer:
         lines = self._read_lines()
         for line in lines:
             text = line.text.strip()
+            if self._may_be_json and not self._lines and _QUOTED_OBJECT.match(text):
+                return self._json("jsonl")
             if self._may_be_json and _OBJECT.match(text):
                 objects += text.endswith("}") or not self._headers
                 if objects >= max(len(self._rows), 1):

@@ -108,7 +108,7 @@ class Fetch:
         events[walker.OFFSET] = max(self._offset, batch[walker.BASE_OFFSET])
         events[walker.TIME] = batch[walker.BASE_TIME]
         events[walker.START], events[walker.END] = batch[walker.BODY_START], batch[walker.BODY_END]
-        events[walker.OVERSIZED] = 1
+        events[walker.HEADERS_END], events[walker.OVERSIZED] = events[walker.END], 1
         self._offset = int(batch[walker.NEXT_OFFSET])
         return Piece(self._data, events, Offset(self._offset, int(batch[walker.EPOCH])))
 

@@ -37,8 +37,8 @@ def join(pieces: Sequence[tuple[Partition, Piece]]) -> Run:
         events = piece.events
         keyed = events[walker.KEY_START] >= 0
         first = events[walker.KEY_START if keyed[0] else walker.START, 0]
-        parts.append(piece.data[first : events[walker.END, -1]])
-        events[walker.START : walker.KEY_END + 1] += size - first
+        parts.append(piece.data[first : events[walker.HEADERS_END, -1]])
+        events[walker.START : walker.HEADERS_END + 1] += size - first
         events[walker.KEY_START, ~keyed] = -1
         events[walker.PARTITION] = number
         size += len(parts[-1])

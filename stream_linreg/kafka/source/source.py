@@ -1,38 +1,30 @@
 """The source of events from Kafka."""
 
-import logging
 import os
 import secrets
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 
-import numpy as np
-
-from stream_linreg import limits
-from stream_linreg.arrays import Texts
-from stream_linreg.formats import record_decoder
-from stream_linreg.formats.protocol import WRONG_FORMAT
+from stream_linreg.formats.buffers import Stopped
 from stream_linreg.kafka.private import Partition
-from stream_linreg.kafka.source import walker
 from stream_linreg.kafka.source.committer import Committer
+from stream_linreg.kafka.source.decoding import RunDecoder
 from stream_linreg.kafka.source.merge import Run
-from stream_linreg.kafka.source.progress import Progress, name
+from stream_linreg.kafka.source.progress import Progress
 from stream_linreg.kafka.source.reader import Reader
-from stream_linreg.ports import Batch, Places, Position, Status
+from stream_linreg.ports import Batch, Position, Status
 from stream_linreg.readahead import ReadAhead
 from stream_linreg.settings.input import InputSettings
 from stream_linreg.settings.kafka import KafkaSettings
 from stream_linreg.settings.model import ModelSettings
 
-log = logging.getLogger("stream_linreg")
-
 _DECODERS = min(4, os.cpu_count() or 1)  # more would outrun the engine
 _SMALL_RUN = 256  # with fewer events than this, the fetching thread decodes a run itself
 _LAST_COMMIT_SECONDS = 2.0  # how long the last commit to the group may delay the exit
 _GROUP = "kafka_group"
-_OVERSIZED = f"the record's compressed batch inflates to over {limits.MAX_INFLATED_BYTES >> 20} MiB"
 
 
 class KafkaSource(ReadAhead):
@@ -48,14 +40,18 @@ class KafkaSource(ReadAhead):
     ) -> None:
         """Reads every partition of the topics, or `only` those."""
         super().__init__(_DECODERS, depth=_DECODERS + 2)
-        self._topics, self._label_topic = kafka.input_topics, kafka.label_topic
+        self._topics = kafka.input_topics
         self._given = Progress.load(position)
         # The default group is named once for each model, and saved with its offsets.
         own_group = position.get(_GROUP) or f"stream-linreg-{secrets.token_hex(4)}"
         self._saved_group = {_GROUP: own_group} if kafka.group is None or _GROUP in position else {}
         self._stopping = threading.Event()
-        self._decoder = record_decoder(model, input)
-        self._warned = False
+        self._registry = None
+        if kafka.schema_registry:
+            from stream_linreg.kafka.registry import Registry
+
+            self._registry = Registry(kafka, self._stopping)
+        self._decoder = RunDecoder(kafka, model, input, self._registry.lookup if self._registry else None)
         self._reader = Reader(
             kafka,
             self._given.copy(),
@@ -82,7 +78,8 @@ class KafkaSource(ReadAhead):
         lag = None
         if ends and all(partition in offsets for partition in ends):
             lag = sum(max(0, end - offsets[partition].number) for partition, end in ends.items())
-        return Status(connected=self._reader.patience.connected, lag=lag)
+        has_schemas = self._registry is None or self._registry.connected
+        return Status(connected=self._reader.patience.connected and has_schemas, lag=lag)
 
     def stop(self) -> None:
         self.finished = True  # all that was read ahead can be read again
@@ -94,34 +91,16 @@ class KafkaSource(ReadAhead):
         self._committer.close(_LAST_COMMIT_SECONDS if self._reader.patience.connected else 0)
 
     def _read(self) -> None:
-        self._reader.run()
+        with suppress(Stopped):
+            self._reader.run()
 
     def _queue_run(self, after: Progress, run: Run | None) -> None:
         if run and (size := run.events.shape[1]):
-            self._send(partial(self._decode, run, after), partial(self._deliver, after), size < _SMALL_RUN)
+            self._send(self._decoder.prepare(run, after), partial(self._deliver, after), size < _SMALL_RUN)
         else:
             self._put(partial(self._deliver, after, None))
 
     def _deliver(self, after: Progress, decoded: Future[Batch] | None) -> Batch | None:
         batch = decoded.result() if decoded else None
         self._given = after
-        return batch
-
-    def _decode(self, run: Run, progress: Progress) -> Batch:
-        events, which = run.events, run.events[walker.PARTITION].astype(np.int32)
-        block = self._decoder.decode(Texts(run.data, events[walker.START], events[walker.END]))
-        block.times = np.ascontiguousarray(events[walker.TIME])
-        if self._label_topic is not None:
-            block.labels = np.array([topic == self._label_topic for topic, _ in run.partitions])[which]
-        for event, reason in block.rejects.items():
-            if events[walker.OVERSIZED, event]:
-                block.rejects[event] = _OVERSIZED
-            elif not self._warned and reason.startswith(WRONG_FORMAT):
-                self._warned = True
-                log.warning(
-                    "%s:%d: %s", name(run.partitions[which[event]]), events[walker.OFFSET, event], reason
-                )
-        places = Places(events[walker.OFFSET], tuple(map(progress.prefix, run.partitions)), which)
-        return Batch(
-            block, places, "kafka", Texts(run.data, events[walker.KEY_START], events[walker.KEY_END])
-        )
+        return batch if batch and len(batch.block) else None

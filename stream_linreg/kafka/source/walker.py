@@ -2,9 +2,11 @@
 
 from functools import partial
 
-from stream_linreg.arrays import Bytes, Ints
+import numpy as np
+
+from stream_linreg.arrays import Bytes, Ints, Texts
 from stream_linreg.formats.text.scanner.framing import CR, LF, is_blank, is_one_event, line_end
-from stream_linreg.jit import Kernel, inline, kernel
+from stream_linreg.jit import Kernel, inline, kernel, subroutine
 from stream_linreg.kafka.source.crc import crc32c
 
 # Where a batch's header has each field.
@@ -16,9 +18,15 @@ _CODEC_BITS, _BROKER_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
 BODY_START, BODY_END, RECORDS, CODEC, BASE_OFFSET, NEXT_OFFSET, EPOCH, BASE_TIME, OWN_TIMES = range(9)
 BATCH_COLUMNS = 9
 
-# The events table has these rows, and a column for each event. The kernel fills the first six.
-OFFSET, TIME, START, END, KEY_START, KEY_END, PARTITION, OVERSIZED = range(8)
-EVENT_FIELDS = 8
+# The events table has these rows, and a column for each event. The kernel fills the first seven.
+# HEADERS_END is END, unless the headers that follow the value name a schema.
+OFFSET, TIME, START, END, KEY_START, KEY_END, HEADERS_END, PARTITION, OVERSIZED = range(9)
+EVENT_FIELDS = 9
+
+# The names of those headers.
+VALUE_SCHEMA, KEY_SCHEMA = range(2)
+_NAMES = np.array([list(name.ljust(17, b"\0")) for name in (b"__value_schema_id", b"__key_schema_id")])
+_NAME_SIZES = np.count_nonzero(_NAMES, axis=1)
 
 FINE, FULL, BAD_CHECKSUM, OLD_FORMAT, MALFORMED = range(5)
 
@@ -53,6 +61,27 @@ def _span(data: Bytes, at: int, end: int) -> tuple[int, int]:
     if length < -1 or length > end - at:
         return -1, end + 1
     return (-1, at) if length < 0 else (at, at + length)
+
+
+@subroutine
+def _schema_header(data: Bytes, at: int, end: int, which: int) -> tuple[int, int]:
+    """The span of the last such header's value, among a record's headers; its start is -1 if there is none."""
+    found = -1, -1
+    count, at = _varint(data, at, end)
+    while count > 0 and at < end:
+        name, name_end = _span(data, at, end)
+        start, at = _span(data, name_end, end)
+        same = at <= end and name >= 0 and name_end - name == _NAME_SIZES[which]
+        for k in range(_NAME_SIZES[which] * same):
+            same &= data[name + k] == _NAMES[which, k]
+        found, count = (start, at) if same else found, count - 1
+    return found
+
+
+@kernel
+def find_schema_headers(value_ends: Ints, headers_ends: Ints, which: int, out: Texts) -> None:
+    for i in range(len(value_ends)):
+        out.starts[i], out.ends[i] = _schema_header(out.data, value_ends[i], headers_ends[i], which)
 
 
 @kernel
@@ -138,17 +167,22 @@ def walk_records(
                 return count, row, offset, MALFORMED
 
             if own_offset >= offset:
-                whole = start < 0 or is_one_event(data, start, value_end, framing)
+                is_bare = is_named = False  # a bare value is binary, and may even be empty
+                if value_end < end and data[value_end]:
+                    is_bare = _schema_header(data, value_end, end, VALUE_SCHEMA)[0] >= 0
+                    is_named = is_bare or _schema_header(data, value_end, end, KEY_SCHEMA)[0] >= 0
+                whole = start < 0 or is_bare or is_one_event(data, start, value_end, framing)
                 filled = count
-                while 0 <= start < value_end:
+                while 0 <= start < value_end + is_bare:
                     stop = value_end if whole else line_end(data, start, value_end, framing, LF, True)
-                    if not is_blank(data, start, stop):
+                    if is_bare or not is_blank(data, start, stop):
                         if filled == events.shape[1]:
                             return count, row, offset, FULL
                         events[OFFSET, filled] = own_offset
                         events[TIME, filled] = batch[BASE_TIME] + time_delta * batch[OWN_TIMES]
                         events[START, filled] = start
                         events[END, filled] = stop - (not whole and data[stop - 1] == CR)
+                        events[HEADERS_END, filled] = end if is_named and whole else events[END, filled]
                         events[KEY_START, filled] = key_start
                         events[KEY_END, filled] = key_end
                         filled += 1

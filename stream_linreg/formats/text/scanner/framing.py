@@ -156,7 +156,7 @@ def is_blank(data: Bytes, start: int, end: int) -> bool:
 @inline
 def is_one_event(data: Bytes, start: int, end: int, framing: int) -> bool:
     """Whether a record must not be split: it is one line, one pretty-printed JSON value, or binary."""
-    if framing == WHOLE_RECORD or find_byte(data, start, end, LF) == end:
+    if framing == WHOLE_RECORD or byte_at(data, start) == 0 or find_byte(data, start, end, LF) == end:
         return True
     if framing == JSON_LINES:
         stop = skim_object(data, start, end, OUTSIDE, True)[0]

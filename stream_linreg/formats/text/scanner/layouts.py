@@ -7,7 +7,6 @@ table. A step *claims* the fields that it sets: an event that claims one twice g
 """
 
 from collections.abc import Hashable, Iterable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from stream_linreg import limits
 from stream_linreg.arrays import PADDING, Bytes, Indices, Ints
+from stream_linreg.formats.blocks import shared
 from stream_linreg.formats.text.scanner.short_decimals import FOUND_AHEAD
 from stream_linreg.jit import inline, kernel
 from stream_linreg.jit.vector import aligned_zeros
@@ -104,12 +104,6 @@ def _key_size_of(literal: bytes) -> int:
     )
 
 
-@lru_cache(maxsize=4)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """One object for equal tuples, so that the blocks of several threads hit the same cached lookups."""
-    return names
-
-
 class Layouts:
     """A cache: what it holds changes the speed of decoding and the order of `names`, never a meaning."""
 
@@ -140,7 +134,7 @@ class Layouts:
     @property
     def names(self) -> tuple[str, ...]:
         if len(self._names) != len(self._keys):
-            self._names = _shared(tuple(self._keys))
+            self._names = shared(tuple(self._keys))
         return self._names
 
     def key(self, name: str) -> int:

@@ -89,7 +89,7 @@ def _syntax(spelling: Spelling, dialect: Dialect, stops: bytes, ends: bytes, uns
 
 
 @inline
-def _is_utf8(data: Bytes, position: int, end: int) -> bool:
+def is_utf8(data: Bytes, position: int, end: int) -> bool:
     while position < end and range_mask(data, position, 128, 128) == 0:
         position += SPAN
     while position < end:
@@ -173,7 +173,9 @@ def _may_be_formatted(data: Bytes, position: int, end: int, rules: Record) -> bo
 
 
 @inline
-def _meaning(text: Bytes, start: int, end: int, syntax: Syntax, bare: bool, is_id: bool) -> tuple[int, float]:
+def meaning_of(
+    text: Bytes, start: int, end: int, syntax: Syntax, bare: bool, is_id: bool
+) -> tuple[int, float]:
     """What the unpadded, non-empty text stands for. Of an id, only whether it is a number."""
     rules = syntax.rules[0]
     strict = bare | is_id
@@ -224,7 +226,7 @@ def read_value(
         )
     after = end + i64(quoted)
     bare = rules.json & (not quoted)
-    if after - origin > LONGEST_VALUE or not (bare or _is_utf8(data, start, end)):
+    if after - origin > LONGEST_VALUE or not (bare or is_utf8(data, start, end)):
         return UNSURE, 0, 0.0, 0, 0
     text, base = data, 0
     if escaped:
@@ -240,5 +242,5 @@ def read_value(
             end -= 1
     kind, value = UNSURE if bare else ABSENT, 0.0
     if start < end:
-        kind, value = (TEXT, 0.0) if verbatim else _meaning(text, start, end, syntax, bare, is_id)
+        kind, value = (TEXT, 0.0) if verbatim else meaning_of(text, start, end, syntax, bare, is_id)
     return kind, after, value, base + start, base + end

@@ -1,0 +1,94 @@
+"""The rows of a Parquet or Arrow file, in batches of bounded size, from any row on."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from stream_linreg.errors import InputError
+from stream_linreg.formats.arrow.columns import plain
+from stream_linreg.formats.binary import ARROW_FILE, PARQUET
+
+# A batch has about this many values, and about this many bytes, at most.
+BATCH_VALUES, BATCH_BYTES, BATCH_ROWS = 1 << 19, 8 << 20, 1 << 16
+_READ_BYTES = 64 << 10  # at a time from each column, so that a row group is never held whole
+
+
+def batch_rows(rows: int, values: int, size: int) -> int:
+    """For a table of so many rows, values and bytes."""
+    return max(1, min(BATCH_ROWS, BATCH_VALUES * rows // max(values, 1), BATCH_BYTES * rows // max(size, 1)))
+
+
+def slices(batch: Any) -> Iterator[Any]:
+    batch.validate(full=True)  # the columns' buffers are read as they are
+    rows, size = batch.num_rows, batch.nbytes
+    step = batch_rows(rows, max(rows * batch.num_columns, size // 8), size)
+    return (batch.slice(first, step) for first in range(0, rows, step))
+
+
+def read_table(fd: int, kind: str, first: int, most: int = BATCH_ROWS) -> Iterator[tuple[Any, float]]:
+    """Each batch from row `first` on, with the share of the file that has then been read."""
+    size = os.fstat(fd).st_size
+    with pa.OSFile(f"/dev/fd/{fd}") as file:
+        try:
+            file.seek(0)
+            for batch, done, share in (
+                _parquet(file, first, most) if kind == PARQUET else _ipc(file, kind, size)
+            ):
+                if done > first:
+                    yield batch.slice(max(batch.num_rows - (done - first), 0)), share
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise InputError(f"the table is truncated or damaged: {str(error).strip()[:200]!r}") from None
+
+
+def _parquet(file: Any, first: int, most: int) -> Iterator[tuple[Any, int, float]]:
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.ParquetFile(
+        file,
+        buffer_size=_READ_BYTES,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+    )
+    done = 0
+    for number in range(table.num_row_groups):
+        group = table.metadata.row_group(number)
+        if done + group.num_rows <= first:
+            done += group.num_rows
+            continue
+        values = sum(group.column(column).num_values for column in range(group.num_columns))
+        step = batch_rows(group.num_rows, values, group.total_byte_size)
+        for batch in table.iter_batches(min(step, most), [number], use_threads=False):
+            done += batch.num_rows
+            yield batch, done, done / max(table.metadata.num_rows, done, 1)
+
+
+def _ipc(file: Any, kind: str, size: int) -> Iterator[tuple[Any, int, float]]:
+    if kind == ARROW_FILE:
+        reader = pa.ipc.open_file(file)
+        count = reader.num_record_batches
+        batches = ((reader.get_batch(number), (number + 1) / count) for number in range(count))
+    else:
+        batches = ((batch, file.tell() / size) for batch in pa.ipc.open_stream(file))
+    done = 0
+    for whole, share in batches:
+        for batch in slices(whole):
+            done += batch.num_rows
+            yield batch, done, share
+
+
+def with_constants(batch: Any, constants: dict[str, str]) -> Any:
+    """With a column for each that it lacks."""
+    for name, value in constants.items():
+        if name not in batch.schema.names:
+            batch = batch.append_column(name, pa.repeat(value, batch.num_rows))
+    return batch
+
+
+def first_row(fd: int, kind: str) -> bytes:
+    """The same however the file was written, and whatever follows."""
+    for batch, _ in read_table(fd, kind, 0, most=1):
+        return b"".join(plain(column).slice(0, 1).to_string().encode() for column in batch.columns)
+    return b""

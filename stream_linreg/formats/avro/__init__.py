@@ -1,0 +1,1 @@
+"""Avro: its schemas, the kernel that walks a datum, and container files."""

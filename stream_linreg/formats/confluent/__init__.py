@@ -1,0 +1,1 @@
+"""Records that name their schema in a Confluent-compatible registry."""

@@ -1,0 +1,1 @@
+"""Protobuf: its descriptors as shapes, and the kernel that walks a message."""
