@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 from stream_linreg import limits
 from stream_linreg.errors import SettingsError
 
-
 NO_UNWRAPPING = "none"
 
 

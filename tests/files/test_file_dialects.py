@@ -181,7 +181,7 @@ def test_a_last_row_of_totals_is_rejected_unless_total_is_a_category(read, cut_r
     cut_reads(most)
     first = {"kind": "a", "@y": 1}
     total = {"kind": "Total", "@y": 3}
-    assert read("kind,y\na,1\nTotal,3\n,\n", via) == [first, "the table's last row is labelled as a total"]
+    assert read("kind,y\na,1\nTotal,3\n,\n", via) == [first, "the row holds the table's totals"]
     assert read("kind,y\nTotal,3\na,1\nTotal,3\n", via) == [total, first, total]
 
 

@@ -1,1 +1,1 @@
-from tests.support.broker_fixtures import broker, new_topic, topic  # noqa: F401
+from tests.support.broker_fixtures import broker, new_topic, registry, topic  # noqa: F401

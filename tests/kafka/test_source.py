@@ -142,7 +142,9 @@ def test_values_of_every_kind(broker, topic, caplog):
     ]
     broken, avro, protobuf = [one for one in seen if one.reject]
     assert [broken.value, avro.value, protobuf.value] == values[3:6]
-    assert "Avro" not in broken.reject and "Schema Registry" in avro.reject and "Protobuf" in protobuf.reject
+    assert (
+        "Avro" not in broken.reject and "--schema-registry" in avro.reject and "Protobuf" in protobuf.reject
+    )
     assert sum("Avro" in message for message in caplog.messages) == 1
 
 

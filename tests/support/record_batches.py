@@ -37,7 +37,7 @@ def read_events(raw, offset=0, aborted=(), csv=False):
         Inflater(1 << 20), CSV if csv else JSON_LINES
     ):
         data = piece.data.tobytes()
-        for at, time, start, end, key_start, key_end in piece.events[: walker.PARTITION].T.tolist():
+        for at, time, start, end, key_start, key_end in piece.events[: walker.HEADERS_END].T.tolist():
             assert 0 <= start <= end <= len(data) and (key_start < 0 or key_start <= key_end <= start)
             assert offset <= at < piece.after.number
             found.append((at, time, None if key_start < 0 else data[key_start:key_end], data[start:end]))

@@ -1,16 +1,20 @@
 """Records as confluent-kafka's serializers write them, with their schemas in a real registry."""
 
+import io
 import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import fastavro
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+ANY_OBJECT = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Event", "type": "object"}
 
 
 def record(name, **fields):
@@ -52,3 +56,10 @@ def compiled(files):
     for file in described.file:
         pool.Add(file)
     return lambda name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+
+
+def avro_bytes(schema, value):
+    """A datum alone, with no id."""
+    out = io.BytesIO()
+    fastavro.schemaless_writer(out, schema, value)
+    return out.getvalue()

@@ -100,6 +100,40 @@ def _element(data: Bytes, plan: n.PlanTables, walk: w.Walk, index: int, bits: in
 
 
 @inline
+def _take_doubles(
+    data: Bytes,
+    at: int,
+    end: int,
+    plan: n.PlanTables,
+    walk: w.Walk,
+    first: int,
+    stop: int,
+    stamp: int,
+    cell: int,
+) -> tuple[int, int, int]:
+    """Run through doubles that come in their schema's order. Gives their count, the implicit ones' and `at`."""
+    index, implicits = u64(first), 0
+    while likely(index < u64(stop)):
+        node, tag = plan.nodes[index], i64(u32(word_at(data, at)))
+        # A tag of one byte or two. A later field of a `oneof` is left to the general path.
+        wanted, size = node.number << 3 | _I64, 1 + i64(node.number >= 16)
+        is_same = (
+            tag & 0xFF == wanted if size == 1 else tag & 0xFFFF == (wanted & 127 | 128) | wanted >> 7 << 8
+        )
+        is_plain = (
+            (node.wire == n.DOUBLE)
+            & (node.meaning == n.REAL)
+            & (node.leader == i64(index))
+            & (node.number < 2048)
+        )
+        if not likely(is_same & is_plain & (node.stamp != stamp) & (at + size + 8 <= end)):
+            break
+        cell = w.put(walk, cell, index, i64(word_at(data, at + size)))
+        node.stamp, implicits, at, index = stamp, implicits + node.implicit, at + size + 8, index + u64(1)
+    return i64(index) - first, implicits, at
+
+
+@inline
 def _walk_record(
     data: Bytes, at: int, end: int, plan: n.PlanTables, walk: w.Walk, cell: int
 ) -> tuple[int, int]:
@@ -111,8 +145,13 @@ def _walk_record(
     depth = steps = packed = packed_end = 0
     while True:
         holder = nodes[u64(parent)]
-        if not likely(cell + 2 + lacking < room):
+        if not likely(cell + 2 + holder.count < room):
             return n.TOO_LARGE if cell > last_cell else w.FULL, cell
+        if likely(at >= packed_end):
+            taken, implicits, at = _take_doubles(
+                data, at, end, plan, walk, expected, holder.first + holder.count, stamp, cell
+            )
+            expected, lacking, cell = expected + taken, lacking - implicits, cell + taken
         index, kind, tag, limit = packed, _END_GROUP + 0, 0, end
         if not likely(at >= packed_end):
             kind, limit = _TAG_TYPES[nodes[u64(nodes[u64(packed)].first)].wire], packed_end

@@ -74,7 +74,9 @@ class TextCutter:
         line = 1 + len(self._long_first_lines) + int((buffer.view()[: opening.start] == self._newline).sum())
         buffer.consume(opening.start)
         self._start = buffer.offset
-        self._totals = TotalsWatch(self._dialect, b"" if live else buffer.peek(HEAD_BYTES))
+        self._totals = TotalsWatch(
+            self._dialect, b"" if live else buffer.peek(HEAD_BYTES), self._decode_lines
+        )
         self._search = DecimalSearch(model, self._dialect, live, line)
         while not live and not self._search.done:
             self._search_on()
@@ -117,6 +119,9 @@ class TextCutter:
     def ends_mid_event(self) -> bool:
         return self._buffer.tail[-1:] not in (b"\n", b"\r") if self.terminators else self._ends_in_object
 
+    def _decode_lines(self, data: Bytes, size: int) -> Block:
+        return self._decoder_for(self._dialect).decode_lines(data, size)
+
     def _refuse(self, sample: bytes, reason: str = TOO_LONG) -> Decode:
         return partial(self._decoder_for(self._dialect).refuse, sample, reason)
 
@@ -151,16 +156,16 @@ class TextCutter:
             size -= part
 
     def _take_rows(self, size: int) -> Iterator[Decode]:
-        """Like `_take_lines`, but a row of totals waits until it is known whether it is the last."""
+        """Like `_take_lines`, but a row of totals waits until it is known whether the table ends there."""
         buffer = self._buffer
         rows = self._totals.rows_before(buffer.view(), size, buffer.offset - self._start)
         if (buffer.interruption and self._live) or len(buffer) > MAX_EVENT_BYTES:
             rows = size
         yield from self._take_lines(rows)
         if rows < size and buffer.complete and size - rows == len(buffer):
-            row = buffer.peek(len(buffer)).splitlines()[0]
-            buffer.consume(len(buffer))
-            yield self._refuse(row, TOTALS_ROW)
+            end = lines_end(buffer.view(), 0, len(buffer), self._delimiter, self._newline, True, True)
+            yield self._refuse(buffer.take(end)[:end].tobytes().rstrip(b"\r\n"), TOTALS_ROW)
+            yield from self._take_lines(len(buffer))
 
     def _lines(self) -> Iterator[Decode]:
         buffer, search = self._buffer, self._search

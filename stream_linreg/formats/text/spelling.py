@@ -4,6 +4,7 @@ import math
 import re
 
 from stream_linreg.formats.categories import CategoryFields, plainly_a_number
+from stream_linreg.formats.text.affixes import without_affixes
 from stream_linreg.formats.text.dialect import Dialect
 from stream_linreg.settings.model import ModelSettings
 
@@ -52,6 +53,8 @@ def shown(text: str) -> str:
 
 
 def unit_of(text: str) -> str | None:
+    if affixed := without_affixes(text.strip(BLANKS)):
+        return affixed.unit
     return found[0] if (found := _UNIT.search(text)) else None
 
 
@@ -59,8 +62,18 @@ def plain_number(text: str, decimal: str) -> float | None:
     return float(text.replace(",", ".")) if _PLAIN[decimal].fullmatch(text) else None
 
 
-def formatted_number(text: str, decimal: str) -> float | None:
-    """A number as spreadsheets show it: 1,234.5 or $12 or 5 %, and negative as (3) or 3-."""
+def formatted_number(text: str, decimal: str, affixes: bool = True) -> float | None:
+    """A number as spreadsheets show it: 1,234.5 or $12 or 5 %, and negative as (3) or 3-.
+
+    With `affixes`, also as reports do: EUR 12, 7.5K, 3 kg, 36.9* or, for zero, $-.
+    """
+    number = _bare_number(text, decimal, 0)
+    if number is None and affixes and (affixed := without_affixes(text)):
+        return _bare_number(affixed.core, decimal, affixed.power)
+    return number
+
+
+def _bare_number(text: str, decimal: str, power: int) -> float | None:
     if _ADDRESS.fullmatch(text):
         return None
     text, sign = (text if text.isascii() else text.translate(_TO_ASCII)).strip(_PADDING), ""
@@ -72,13 +85,13 @@ def formatted_number(text: str, decimal: str) -> float | None:
         text, sign = text[:-1], "-"
     if match := _GROUPED[decimal].fullmatch(text.strip(_PADDING)):
         whole, _, fraction = match.groups("")
-        return float(f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}")
+        return float(f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}e{power}")
     return None
 
 
-def spelled_number(text: str, decimal: str) -> float | None:
+def spelled_number(text: str, decimal: str, affixes: bool = True) -> float | None:
     number = plain_number(text, decimal)
-    return formatted_number(text, decimal) if number is None else number
+    return formatted_number(text, decimal, affixes) if number is None else number
 
 
 class Spelling:
@@ -86,6 +99,7 @@ class Spelling:
 
     def __init__(self, model: ModelSettings, dialect: Dialect) -> None:
         self.decimal = dialect.decimal or "."
+        self.affixes = not model.former_reading
         # A --missing value that is a number is left to the engine, so that -200.0 matches -200.
         sentinels = {word.strip(BLANKS): plain_number(word.strip(BLANKS), ".") for word in model.missing}
         self.words = WORDS | {word: math.nan for word, number in sentinels.items() if number is None}
@@ -112,7 +126,7 @@ class Spelling:
             return word
         if (number := plainly_a_number(text)) is not None:
             return number
-        if self.missing_numbers and spelled_number(text, self.decimal) in self.missing_numbers:
+        if self.missing_numbers and spelled_number(text, self.decimal, False) in self.missing_numbers:
             return math.nan
         return text
 
@@ -124,10 +138,10 @@ class Spelling:
             number = self.words.get(text)
         if number is not None:
             return number
-        if text[0].isalpha():
+        if text[0].isalpha() and not (self.affixes and without_affixes(text)):
             return text
-        number = formatted_number(text, self.decimal)
-        other = formatted_number(text, "," if self.decimal == "." else ".")
+        number = formatted_number(text, self.decimal, self.affixes)
+        other = formatted_number(text, "," if self.decimal == "." else ".", self.affixes)
         if other is None or other == number:
             return text if number is None else number
         if number is not None and self._settled:

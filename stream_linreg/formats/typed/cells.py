@@ -18,14 +18,27 @@ from stream_linreg.formats.text.scanner.values import (
     TEXT,
     UNSURE,
     Syntax,
+    is_plain_word,
     is_utf8,
     meaning_of,
 )
 from stream_linreg.formats.typed import nodes as n
 from stream_linreg.formats.typed import writing
-from stream_linreg.jit import Kernel, inline, subroutine
+from stream_linreg.jit import Kernel, inline
 from stream_linreg.jit.vector import Record
-from stream_linreg.jit.words import byte_at, float_from_bits, i64, likely, store_word, u64, word_at
+from stream_linreg.jit.words import (
+    SPAN,
+    byte_at,
+    float_from_bits,
+    i64,
+    likely,
+    range_mask,
+    store_word,
+    trailing_zeros,
+    u32,
+    u64,
+    word_at,
+)
 from stream_linreg.limits import MAX_FIELDS
 
 # Kinds beside the scanner's: an id that is a number; a decimal or float for Python to read; broken text.
@@ -80,6 +93,10 @@ def _decimal(data: Bytes, place: int, scale: int, node: Record) -> tuple[int, fl
 @inline
 def _spelled(text: Bytes, start: int, end: int, node: Record, syntax: Syntax) -> tuple[int, float, int, int]:
     """A string, as the scanner reads one in JSON."""
+    first, size = byte_at(text, start), end - start
+    if likely((0 < size <= SPAN) & (trailing_zeros(~range_mask(text, start, SPACE + 1, 94)) >= size)):
+        if is_plain_word(text, start, size, first, syntax.rules[0]):
+            return TEXT, 0.0, start, end
     if not is_utf8(text, start, end):
         return BROKEN, 0.0, start, end
     if node.role == ID:
@@ -108,7 +125,7 @@ def _symbol(plan: n.PlanTables, node: Record, number: int) -> int:
     return -1
 
 
-@subroutine
+@inline
 def _value(
     data: Bytes, plan: n.PlanTables, index: int, bits: int, syntax: Syntax, out: Events, used: int
 ) -> tuple[int, float, int, int]:
@@ -154,9 +171,28 @@ def _value(
         if writing.FIRST_DAY <= bits <= writing.LAST_DAY:
             end = writing.put_time(text, start, meaning, bits * writing.DAY_SECONDS, 0)
     else:
-        seconds, rest = divmod(bits, i64(POWERS[node.scale]))
-        end = writing.put_time(text, start, meaning, seconds, rest * i64(POWERS[9 - node.scale]))
+        seconds, nanos = writing.in_seconds(bits, node.scale)
+        end = writing.put_time(text, start, meaning, seconds, nanos)
     return TEXT if end > start else ABSENT, 0.0, start, end
+
+
+@inline
+def _take_numbers(
+    plan: n.PlanTables, raw: RawCells, claims: Ints, turn: int, at: int, last: int, cell: int
+) -> int:
+    """Run through features that are ordinary numbers, and give their count. Most time is spent here."""
+    taken = u64(0)
+    while likely(taken < u64(last - at)):
+        node, word = plan.nodes[u32(raw.nodes[u64(at) + taken])], raw.bits[u64(at) + taken]
+        key, value = node.role, float_from_bits(word) if likely(node.meaning == n.REAL) else float(word)
+        if not likely((key >= 0) & (node.meaning <= n.INTEGER) & (abs(value) <= BOUND)):
+            break
+        if not likely(claims[u32(key)] != turn):
+            break
+        claims[u32(key)], raw.nodes[u64(cell) + taken] = turn, key
+        raw.bits[u64(cell) + taken] = np.float64(value).view(np.int64)
+        taken += u64(1)
+    return i64(taken)
 
 
 @partial(Kernel, callee_folders=("formats/text/scanner",))
@@ -172,19 +208,15 @@ def interpret(
         turn, at, last = turn + 1, raw.bounds[record], raw.bounds[record + 1]
         out.former[record] = np.nan
         while at < last:
+            taken = _take_numbers(plan, raw, claims, turn, at, last - 1, cell)
+            at, cell = at + taken, cell + taken
             index, word = i64(keys[u64(at)]), bits[u64(at)]
             node = nodes[u64(index)]
             meaning, role = node.meaning, node.role
             at += 1
-            if likely(role >= 0):
-                if not likely(claims[u64(role)] != turn):
-                    refusal = n.TWICE
+            if role >= 0:
+                refusal = n.TWICE if claims[u64(role)] == turn else refusal
                 claims[u64(role)] = turn
-                value = float_from_bits(word) if meaning == n.REAL else float(word)
-                if likely((meaning <= n.INTEGER) & (abs(value) <= BOUND)):
-                    keys[u64(cell)], bits[u64(cell)] = role, np.float64(value).view(np.int64)
-                    cell += 1
-                    continue
             if (meaning == n.REAL) & (role == TARGET):
                 y = float_from_bits(word)
             elif meaning == n.PART:

@@ -73,7 +73,7 @@ class Plan:
         elif not _leads(shape, path) and _leads(shape, tuple(roles.target.split("."))):
             path = ()
         nodes = self.tables.nodes
-        nodes["meaning"][n.MALFORMED : n.ROOT] = n.REFUSAL
+        nodes["meaning"][n.MALFORMED : n.ROOT], nodes["role"][: n.ROOT] = n.REFUSAL, SKIP
         nodes["wire"][n.TOP], nodes["first"][n.TOP], nodes["count"][n.TOP] = n.RECORD, n.ROOT, 1
         self._set(n.ROOT, Field(None, shape), Place(SEEKING, path))
         if not _leads(shape, path):

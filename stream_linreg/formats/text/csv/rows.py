@@ -19,7 +19,14 @@ from stream_linreg.formats.text.scanner.layouts import (
     LayoutStep,
 )
 from stream_linreg.formats.text.scanner.values import csv_syntax
-from stream_linreg.formats.text.spelling import BLANKS, Spelling, UnusableError, plain_number, shown
+from stream_linreg.formats.text.spelling import (
+    BLANKS,
+    Spelling,
+    UnusableError,
+    plain_number,
+    shown,
+    spelled_number,
+)
 from stream_linreg.settings.model import ModelSettings
 
 # Empty cells past the header's last that the scanner expects. The Python parser takes any number.
@@ -109,7 +116,7 @@ class CsvEvents:
         width = filled_width(cells)
         if not width or (width == self._least_cells and self._is_header(cells[:width])):
             return None
-        if not fits(self._columns, cells):
+        if not (fits(self._columns, cells) or self._ends_in_note(cells)):
             raise UnusableError(f"wrong cell count: {len(cells)} where {self._least_cells} are expected")
         event = Event()
         for cell, name, role in zip(cells, self._columns, self._roles, strict=False):
@@ -122,6 +129,14 @@ class CsvEvents:
             elif role == ID:
                 event.id, event.id_is_number = cell.encode(), bool(_JSON_NUMBER.fullmatch(cell))
         return event
+
+    def _ends_in_note(self, cells: list[str]) -> bool:
+        """Whether a table of aligned numbers has words after a row, such as "Provisional"."""
+        last, mark = self._least_cells - 1, self._spelling.decimal
+        if self._delimiter != " " or len(cells) <= last + 1:
+            return False
+        is_number = [spelled_number(cell, mark) is not None for cell in cells[last:]]
+        return (is_number[0] or set(cells[last]) == {"-"}) and not any(is_number[1:])
 
     def _is_header(self, cells: list[str]) -> bool:
         if self._header_words.isdisjoint(cells):

@@ -4,13 +4,14 @@ The general path could read these too, but most of the time goes here, and a sma
 """
 
 from stream_linreg.arrays import Bytes, Floats, Indices
+from stream_linreg.formats.text.scanner.affixes import is_letter
 from stream_linreg.formats.text.scanner.categories import is_short_integer
 from stream_linreg.formats.text.scanner.floats import plain_decimal
 from stream_linreg.formats.text.scanner.framing import QUOTE
 from stream_linreg.formats.text.scanner.layouts import ALL_SAME, NEVER, LayoutTables, bucket_at, key_size
 from stream_linreg.formats.text.scanner.results import ScanResults, put_number
 from stream_linreg.formats.text.scanner.short_decimals import look_ahead
-from stream_linreg.formats.text.scanner.values import BACKSLASH, SPACE, Syntax
+from stream_linreg.formats.text.scanner.values import BACKSLASH, SPACE, Syntax, is_plain_word
 from stream_linreg.jit import inline
 from stream_linreg.jit.vector import Record
 from stream_linreg.jit.words import (
@@ -26,8 +27,6 @@ from stream_linreg.jit.words import (
     trailing_zeros,
     u64,
 )
-
-LETTER_A = ord("a")
 
 
 @inline
@@ -90,7 +89,7 @@ def _word_at(data: Bytes, position: int, limit: int, syntax: Syntax) -> tuple[in
     rules, quotes = syntax.rules[0], i64(byte_at(data, position) == QUOTE)
     start = position + quotes
     first = byte_at(data, start)
-    if not (u64((first | 32) - LETTER_A) < u64(26)) & ((quotes == 1) | (not rules.json)):
+    if not is_letter(first) & ((quotes == 1) | (not rules.json)):
         return 0, 0, 0
     stops = ~range_mask(data, start, SPACE, 95) | equal_mask(data, start, QUOTE)
     size = trailing_zeros(stops | equal_mask(data, start, BACKSLASH if quotes else rules.stops[0]))
@@ -98,9 +97,9 @@ def _word_at(data: Bytes, position: int, limit: int, syntax: Syntax) -> tuple[in
     if (size == SPAN) | (after > limit):
         return 0, 0, 0
     is_whole = ((byte_at(data, start + size) == QUOTE) == (quotes == 1)) & ends_number(data, after, syntax)
-    is_special = rules.number_marks[u64(first)] | ((rules.word_sizes[u64(first)] >> size) & 1 == 1)
+    is_plain = is_plain_word(data, start, size, first, rules)
     return (
-        after if is_whole & (not is_special) & (byte_at(data, start + size - 1) != SPACE) else 0,
+        after if is_whole & is_plain & (byte_at(data, start + size - 1) != SPACE) else 0,
         start,
         size,
     )

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from stream_linreg.arrays import Bytes, Floats
 from stream_linreg.formats.blocks import padded
 from stream_linreg.formats.text.dialect import Dialect
-from stream_linreg.formats.text.scanner.floats import MINUS, PARSED, PLUS, TOO_HARD, ZERO, any_number
-from stream_linreg.formats.text.spelling import FORMAT_MARKS, Spelling
+from stream_linreg.formats.text.scanner import affixes
+from stream_linreg.formats.text.scanner.affixes import is_letter, may_be_formatted, opening_at
+from stream_linreg.formats.text.scanner.floats import PARSED, TOO_HARD, ZERO, any_number
+from stream_linreg.formats.text.spelling import Spelling
 from stream_linreg.jit import inline
 from stream_linreg.jit.vector import Record
-from stream_linreg.jit.words import SPAN, byte_at, find_stop, i64, range_mask, same_bytes, u64
+from stream_linreg.jit.words import SPAN, byte_at, equal_mask, find_stop, i64, range_mask, same_bytes, u64
 
 UNSURE, NUMBER, ABSENT, TEXT = range(4)
 QUOTE, BACKSLASH, SPACE, TAB, DOT, COMMA, LETTER_U = b'"\\ \t.,u'
@@ -29,7 +31,9 @@ RULES = np.dtype(
         ("point", np.uint8),  # and inside them
         ("usual_ends", np.uint8, 3),  # the first few bytes that end a number
         ("ends_number", np.uint8, 256),
-        ("number_marks", np.uint8, 256),  # the bytes, beside digits and signs, of a formatted number
+        ("number_marks", np.uint8, 256),  # this and the next two are described in `affixes`
+        ("tokens", np.uint8, 1 << affixes.TOKEN_BITS),
+        ("number_openings", np.uint8, affixes.OPENINGS),
         ("word_sizes", np.int64, 256),  # by first byte, a bit for the size (modulo 64) of each word
     ],
     align=True,
@@ -74,7 +78,8 @@ def _syntax(spelling: Spelling, dialect: Dialect, stops: bytes, ends: bytes, uns
     rules["stops"], rules["usual_ends"] = list(stops), list(ends[:3])
     # If the decimal mark is the delimiter too, a bare cell cannot hold it. A digit there matches no mark.
     rules["point"], rules["bare_point"] = point, DOT if is_json else ZERO if point in stops else point
-    rules["ends_number"][0, list(ends)] = rules["number_marks"][0, list(FORMAT_MARKS.encode())] = True
+    rules["ends_number"][0, list(ends)] = rules["number_marks"][0, list(affixes.MARKS.encode())] = True
+    rules["tokens"], rules["number_openings"] = affixes.tables(spelling.affixes)
     text = b""
     words = []
     for word, value in (spelling.words | dict.fromkeys(unsure, 0.0)).items():
@@ -149,27 +154,13 @@ def _unescape(data: Bytes, position: int, end: int, escape: int, out: Bytes, use
 
 
 @inline
-def _may_be_formatted(data: Bytes, position: int, end: int, rules: Record) -> bool:
-    """True for any text that `formatted_number` must judge, and false for words, dates and times."""
-    dots = digits = run = run_before = 0
-    other_marks = False
-    while position < end:
-        byte = byte_at(data, position)
-        position += 1
-        if (byte >= ZERO) & (byte < ZERO + 10):
-            digits, run = digits + 1, run + 1
-        elif (byte == MINUS) | (byte == PLUS):
-            following = byte_at(data, position)
-            if (digits > 0) & (position < end) & (following >= ZERO) & (following < ZERO + 10):
-                return False
-            other_marks |= digits > 0
-        elif rules.number_marks[u64(byte)]:
-            dots += i64(byte == DOT)
-            other_marks |= byte != DOT
-            run_before, run = run, 0
-        else:
-            return False
-    return other_marks | (bool(rules.point == COMMA) & ((dots == 1) | (run_before == 3)))
+def is_plain_word(text: Bytes, start: int, size: int, first: int, rules: Record) -> bool:
+    """True for most ASCII text that begins with a letter and means itself. `first` is its first byte."""
+    is_special = rules.number_openings[opening_at(text, start)] | (
+        (rules.word_sizes[u64(first)] >> size) & 1 == 1
+    )
+    has_symbol = (equal_mask(text, start, affixes.DOLLAR) & 0b1110) != 0  # as in US$12
+    return bool(is_letter(first) & (not is_special) & (not has_symbol))
 
 
 @inline
@@ -191,7 +182,7 @@ def meaning_of(
                     usable = word.bare & ((word.kind == ABSENT) | (not is_id))
                     return i64(word.kind) if usable else UNSURE, word.value
                 return TEXT if is_id & (word.kind != UNSURE) else i64(word.kind), word.value
-    unsure = bare or (not is_id and _may_be_formatted(text, start, end, rules))
+    unsure = bare or (not is_id and may_be_formatted(text, start, end, rules))
     return UNSURE if unsure else TEXT, 0.0
 
 
