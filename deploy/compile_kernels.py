@@ -9,9 +9,16 @@ import tempfile
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from stream_linreg import limits
+from stream_linreg.formats.avro.schema import shape_of
+from stream_linreg.formats.blocks import as_texts
+from stream_linreg.formats.confluent.records import typed_reader
+from stream_linreg.formats.confluent.schemas import AVRO, PROTOBUF
+from stream_linreg.formats.protobuf.descriptors import ProtoFile
 from stream_linreg.kafka.private import Offset
 from stream_linreg.kafka.source.codecs import Inflater
 from stream_linreg.kafka.source.fetch import Fetch
+from stream_linreg.settings.input import InputSettings
+from stream_linreg.settings.model import ModelSettings
 
 
 def command(*arguments, input=b""):
@@ -23,6 +30,13 @@ def read_a_kafka_batch():
     batch = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, batch_size=1024)
     batch.append(0, 0, None, b"{}", [])
     return list(Fetch(bytes(batch.build()), Offset(0), []).pieces(Inflater(limits.MAX_INFLATED_BYTES)))
+
+
+def read_typed_records():
+    model, settings = ModelSettings(), InputSettings()
+    message = ProtoFile('syntax = "proto3"; message E { double y = 1; }').message([0])
+    for kind, of_type in ((AVRO, shape_of('"null"')), (PROTOBUF, message)):
+        typed_reader(kind, of_type, model, settings)(as_texts([b""]))
 
 
 def main():
@@ -38,6 +52,7 @@ def main():
         for _ in range(2):  # the second resumes
             command("run", "--state", state, "--id", "id", "--predictions", os.devnull, input=mixed)
     read_a_kafka_batch()
+    read_typed_records()
 
 
 if __name__ == "__main__":

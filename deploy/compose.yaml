@@ -1,4 +1,4 @@
-# Kafka, a generator of drifting events, the learner and Prometheus:
+# Kafka, a schema registry, a generator of drifting events, the learner and Prometheus:
 #
 #   export STREAM_LINREG_HTTP_TOKEN=$(openssl rand -hex 16)
 #   docker compose -f deploy/compose.yaml up --build
@@ -49,6 +49,18 @@ services:
     depends_on:
       kafka: {condition: service_healthy}
 
+  # The generator writes plain JSON. Avro, Protobuf and JSON Schema records may join it in the same topic.
+  registry:
+    image: confluentinc/cp-schema-registry:8.0.0
+    environment:
+      SCHEMA_REGISTRY_HOST_NAME: registry
+      SCHEMA_REGISTRY_LISTENERS: http://0.0.0.0:8081
+      SCHEMA_REGISTRY_KAFKASTORE_BOOTSTRAP_SERVERS: PLAINTEXT://kafka:9092
+      SCHEMA_REGISTRY_KAFKASTORE_TOPIC_REPLICATION_FACTOR: 1
+    depends_on:
+      kafka: {condition: service_healthy}
+    restart: unless-stopped
+
   generator:
     <<: *confined
     build: {context: .., dockerfile: deploy/Dockerfile, target: generator}
@@ -60,7 +72,7 @@ services:
     build: {context: .., dockerfile: deploy/Dockerfile, target: learner}
     command: >-
       run --kafka kafka:9092 --topic events --state /var/lib/stream-linreg/model
-      --baseline river --http 0.0.0.0:8080 --log-json
+      --schema-registry http://registry:8081 --baseline river --http 0.0.0.0:8080 --log-json
     environment:
       STREAM_LINREG_HTTP_TOKEN: ${STREAM_LINREG_HTTP_TOKEN:?set it to a long random text}
     ports: ["127.0.0.1:8080:8080"]

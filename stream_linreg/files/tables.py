@@ -38,7 +38,7 @@ def read_table_file(
             if not old.open:
                 yield InputPart(progress, None, lambda: None, size)
                 return
-    for batch, share in read_table(fd, kind, rows):
+    for batch, share in read_table(fd, kind, rows, files.formats.binary.most_events):
         if files.stop.is_set:
             raise Stopped
         batch, rows = with_constants(batch, constants), rows + batch.num_rows

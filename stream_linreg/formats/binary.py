@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from stream_linreg.errors import InputError
 from stream_linreg.formats.buffers import InputBuffer
-from stream_linreg.formats.protocol import Cutter
+from stream_linreg.formats.protocol import Cutter, events_a_piece
 from stream_linreg.settings.input import InputSettings
 from stream_linreg.settings.model import ModelSettings
 
@@ -40,7 +40,7 @@ def _peek_kind(buffer: InputBuffer) -> str | None:
 
 class BinaryFormat:
     def __init__(self, model: ModelSettings, settings: InputSettings) -> None:
-        self._settings = model, settings
+        self._settings, self.most_events = (model, settings), events_a_piece(model)
         self._walker_for = lru_cache(maxsize=1)(self._walker)
         self.batch_decoder = lru_cache(maxsize=1)(self._batch_decoder)
 
@@ -54,7 +54,7 @@ class BinaryFormat:
         if kind == AVRO:
             from stream_linreg.formats.avro.container import AvroCutter
 
-            return AvroCutter(buffer, live, dialect, self._walker_for)
+            return AvroCutter(buffer, live, dialect, self._walker_for, self.most_events)
         if kind == ARROW_STREAM:
             require_pyarrow()
             from stream_linreg.formats.arrow.stream import ArrowCutter

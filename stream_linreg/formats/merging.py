@@ -64,7 +64,8 @@ def _merged_block(blocks: list[Block], order: Ints) -> Block:
     key_of = {name: key for key, name in enumerate(dict.fromkeys(n for b in blocks for n in b.names))}
     place = np.argsort(order)
     keys, values, id_spans, numeric_ids = [], [], [], []
-    rejects, with_units = {}, []
+    rejects: dict[int, str] = {}
+    with_units = []
     first = offset = 0
     for block in blocks:  # a block's ids lie in its text
         is_text = block.keys < 0

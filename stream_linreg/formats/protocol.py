@@ -13,6 +13,10 @@ from typing import Any, NamedTuple, Protocol
 
 from stream_linreg.arrays import Block, Bytes, Ints, Texts
 from stream_linreg.formats.buffers import InputBuffer
+from stream_linreg.settings.model import ModelSettings
+
+# A piece has about this many events at most, since short ones take far more memory decoded than as they came.
+EVENTS_A_PIECE, COSTLY_EVENTS_A_PIECE = 1 << 16, 1 << 13
 
 # Begins the reason for rejecting a record that is in some other format.
 WRONG_FORMAT = "the record is binary"
@@ -20,6 +24,11 @@ WRONG_FORMAT = "the record is binary"
 
 # What an event is to change data: nothing, a row's new state, or a row whose target was corrected.
 NO_CHANGE, ROW, CORRECTION = range(3)
+
+
+def events_a_piece(model: ModelSettings) -> int:
+    """Products multiply the memory that a block takes, and the river baseline its time."""
+    return COSTLY_EVENTS_A_PIECE if model.degree > 1 or model.baseline == "river" else EVENTS_A_PIECE
 
 
 class Decoded(NamedTuple):

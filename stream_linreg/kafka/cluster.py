@@ -143,7 +143,8 @@ def explain(error: Exception, kafka: KafkaSettings) -> StreamLinregError | None:
         if isinstance(error, TokenRefusedError):
             return StreamLinregError(error.args[0])
         return StreamLinregError(
-            f"{where} refused the token: check its issuer, audience, scope and expiry, and --kafka-token-extensions"
+            f"{where} refused the token: check its issuer, audience, scope and expiry, "
+            "and --kafka-token-extensions"
         )
     if isinstance(error, errors.SaslAuthenticationFailedError):
         return StreamLinregError(

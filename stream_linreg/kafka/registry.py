@@ -54,7 +54,8 @@ class Registry:
         if kafka.registry_user:
             if not (password := read_secret(kafka.registry_password_file, REGISTRY_PASSWORD_VARIABLE)):
                 raise SettingsError(
-                    f"--registry-user needs a password: set {REGISTRY_PASSWORD_VARIABLE} or --registry-password-file"
+                    "--registry-user needs a password: "
+                    f"set {REGISTRY_PASSWORD_VARIABLE} or --registry-password-file"
                 )
             self._login = kafka.registry_user, password
         self._schema = lru_cache(KEPT_SCHEMAS)(self._fetch)
@@ -151,6 +152,6 @@ class Registry:
 
     def _no_registry(self, status: int) -> StreamLinregError:
         return StreamLinregError(
-            f"{self._url} does not answer as a schema registry does (HTTP {status}): check --schema-registry. "
-            "Apicurio's ends in /apis/ccompat/v7"
+            f"{self._url} does not answer as a schema registry does (HTTP {status}): "
+            "check --schema-registry. Apicurio's ends in /apis/ccompat/v7"
         )

@@ -35,7 +35,7 @@ def open_input(settings: Settings, model: ModelSettings, position: Position) -> 
         from stream_linreg.kafka.source import KafkaSource
 
         return KafkaSource(settings.kafka, model, settings.input, position)
-    if model.id == KEY_AS_ID:
+    if settings.model_overrides.get("id") == KEY_AS_ID:  # a saved model may have it unasked, from change data
         raise SettingsError(f"--id {KEY_AS_ID} is the key of a Kafka record; for files, give --id a field")
     journal = StateFolder(settings.run.state).journal if settings.run.state else None
     return FileSource(settings.files, model, settings.input, position, cores_taken=1, journal=journal)

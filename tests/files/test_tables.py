@@ -53,7 +53,7 @@ def written(form, values, **options):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(tables, "BATCH_ROWS", 25)
+    monkeypatch.setattr(tables, "BATCH_VALUES", 75)
     monkeypatch.setattr(container, "PIECE_BYTES", 500)
 
 

@@ -121,11 +121,13 @@ def test_a_category_keeps_a_long_integer_exactly():
 
 
 def test_protobuf_zeros_presence_and_known_types():
-    text = """syntax = "proto3"; import "google/protobuf/wrappers.proto"; import "google/protobuf/struct.proto";
+    text = """syntax = "proto3";
+        import "google/protobuf/wrappers.proto"; import "google/protobuf/struct.proto";
         import "google/type/date.proto"; import "confluent/type/decimal.proto"; import "confluent/meta.proto";
         message E { double plain = 1 [(confluent.field_meta) = {doc: "x"}]; optional double maybe = 2;
           google.protobuf.Int32Value boxed = 3; google.protobuf.Struct extra = 4; google.type.Date day = 5;
-          confluent.type.Decimal price = 6; Size size = 7; string note = 8; google.protobuf.DoubleValue y = 9; }
+          confluent.type.Decimal price = 6; Size size = 7; string note = 8;
+          google.protobuf.DoubleValue y = 9; }
         enum Size { SMALL = 0; LARGE = 1; }"""
     full = {
         "maybe": 0,
@@ -152,7 +154,8 @@ def test_protobuf_zeros_presence_and_known_types():
 
 
 def test_protobuf_groups_and_lists_of_events():
-    text = 'syntax = "proto2"; message E { repeated group Row = 1 { optional double a = 2; required int32 y = 3; } }'
+    text = """syntax = "proto2";
+        message E { repeated group Row = 1 { optional double a = 2; required int32 y = 3; } }"""
     events = from_proto(text, [{"row": [{"a": 1, "y": 2}, {"y": 3}]}, {}, b"\x0b\x18\x01\x14"], unwrap="row")
     assert events == [{"a": 1, "@y": 2}, {"@y": 3}, "the record does not fit its schema"]
 

@@ -84,10 +84,12 @@ def test_avro_with_references_and_a_change_of_schema(client, topic, read):
 
 FILES = {
     "place.proto": 'syntax = "proto3"; package shop; message Place { string city = 1; }',
-    "trip.proto": """syntax = "proto3"; package shop; import "place.proto"; import "google/protobuf/timestamp.proto";
+    "trip.proto": """syntax = "proto3"; package shop;
+        import "place.proto"; import "google/protobuf/timestamp.proto";
         message First { double y = 1; }
         message Trip { message Leg { sint32 km = 1; double y = 2; }
-          Place place = 1; google.protobuf.Timestamp at = 2; repeated int32 stops = 3; optional double y = 4; }""",
+          Place place = 1; google.protobuf.Timestamp at = 2;
+          repeated int32 stops = 3; optional double y = 4; }""",
 }
 TRIP = {"place": {"city": "Oslo"}, "at": MOMENT, "stops": [4, 0]}
 TRIP_READ = {"place.city": "Oslo", "at": "2024-02-29T01:02:03Z", "stops.0": 4, "stops.1": 0}

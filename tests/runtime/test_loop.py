@@ -14,7 +14,7 @@ import pytest
 from stream_linreg.checkpoint.folder import StateFolder
 from stream_linreg.engine import Engine
 from stream_linreg.errors import InputError, StreamLinregError
-from stream_linreg.formats.text import cutter
+from stream_linreg.formats import protocol
 from stream_linreg.runtime import health, learning, news, usable
 from stream_linreg.runtime import pulse as monitor
 from stream_linreg.runtime.signals import Stop
@@ -121,7 +121,7 @@ def test_all_before_a_fault_in_a_fast_input_is_written_and_saved(monkeypatch):
 
 
 def test_refitting_beside_learning_changes_no_output(monkeypatch):
-    monkeypatch.setattr(cutter, "EVENTS_A_PIECE", 500)
+    monkeypatch.setattr(protocol, "EVENTS_A_PIECE", 500)
     Path("in").write_text("".join(json.dumps(event) + "\n" for event in messy_events(20_000)))
     reports, step = [], Engine.step
     for name, beside in (("overlapped", True), ("in-turn", False)):

@@ -148,7 +148,7 @@ def make_certificates(folder):
 
 
 class Broker:
-    """One node on 127.0.0.1. With `secure` it also listens for SASL and OAuth over TLS, and for mutual TLS."""
+    """One node on 127.0.0.1. With `secure` it also takes SASL and OAuth over TLS, and mutual TLS."""
 
     def __init__(self, port=None, secure=False):
         self._jars = None if docker_runs() else fetch_jars()
@@ -157,9 +157,7 @@ class Broker:
         spare, self._controller_port, sasl, mutual, oauth = free_ports(5)
         guarded = {"SASL": sasl, "MUTUAL": mutual, "OAUTH": oauth} if secure else {}
         self._ports = {"PLAINTEXT": port or spare, **guarded}
-        self.oauth_address = (
-            f"127.0.0.1:{oauth}"  # takes unsigned tokens, and ends a session when its token does
-        )
+        self.oauth_address = f"127.0.0.1:{oauth}"  # takes unsigned tokens
         self.address = f"127.0.0.1:{port or spare}"
         self.sasl_address, self.mutual_address = f"127.0.0.1:{sasl}", f"127.0.0.1:{mutual}"
 

@@ -1,4 +1,4 @@
-"""Fixtures for each folder of tests that needs Kafka. All of them share one broker and one registry a process."""
+"""Fixtures for each folder of tests that needs Kafka. A process has one broker and one registry."""
 
 import itertools
 import os

@@ -109,7 +109,7 @@ def dense_vectors(array: Any) -> list[Any]:
         places[is_sparse[rows]] = numbers(indices)
     if not (fits and ((places >= 0) & (places < sizes[rows])).all()):
         raise InputError(
-            f"a sparse vector needs a size of at most {limits.MAX_FIELDS}, and an index below it for each value"
+            f"a sparse vector needs a size up to {limits.MAX_FIELDS}, and an index below it for each value"
         )
     offsets, dense = np.append(0, np.cumsum(sizes)), np.zeros(sizes.sum())
     if len(values):

@@ -9,32 +9,34 @@ import pyarrow as pa
 from stream_linreg.errors import InputError
 from stream_linreg.formats.arrow.columns import plain
 from stream_linreg.formats.binary import ARROW_FILE, PARQUET
+from stream_linreg.formats.protocol import EVENTS_A_PIECE
 
 # A batch has about this many values, and about this many bytes, at most.
-BATCH_VALUES, BATCH_BYTES, BATCH_ROWS = 1 << 19, 8 << 20, 1 << 16
+BATCH_VALUES, BATCH_BYTES = 1 << 19, 8 << 20
+_PROBE_ROWS = 16
 _READ_BYTES = 64 << 10  # at a time from each column, so that a row group is never held whole
 
 
 def batch_rows(rows: int, values: int, size: int) -> int:
     """For a table of so many rows, values and bytes."""
-    return max(1, min(BATCH_ROWS, BATCH_VALUES * rows // max(values, 1), BATCH_BYTES * rows // max(size, 1)))
+    return max(1, min(BATCH_VALUES * rows // max(values, 1), BATCH_BYTES * rows // max(size, 1)))
 
 
-def slices(batch: Any) -> Iterator[Any]:
+def slices(batch: Any, most: int = EVENTS_A_PIECE) -> Iterator[Any]:
     batch.validate(full=True)  # the columns' buffers are read as they are
     rows, size = batch.num_rows, batch.nbytes
-    step = batch_rows(rows, max(rows * batch.num_columns, size // 8), size)
+    step = min(most, batch_rows(rows, max(rows * batch.num_columns, size // 8), size))
     return (batch.slice(first, step) for first in range(0, rows, step))
 
 
-def read_table(fd: int, kind: str, first: int, most: int = BATCH_ROWS) -> Iterator[tuple[Any, float]]:
+def read_table(fd: int, kind: str, first: int, most: int) -> Iterator[tuple[Any, float]]:
     """Each batch from row `first` on, with the share of the file that has then been read."""
     size = os.fstat(fd).st_size
     with pa.OSFile(f"/dev/fd/{fd}") as file:
         try:
             file.seek(0)
             for batch, done, share in (
-                _parquet(file, first, most) if kind == PARQUET else _ipc(file, kind, size)
+                _parquet(file, first, most) if kind == PARQUET else _ipc(file, kind, size, most)
             ):
                 if done > first:
                     yield batch.slice(max(batch.num_rows - (done - first), 0)), share
@@ -52,12 +54,15 @@ def _parquet(file: Any, first: int, most: int) -> Iterator[tuple[Any, int, float
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,
     )
-    done = 0
+    done, is_probed = 0, most <= _PROBE_ROWS
     for number in range(table.num_row_groups):
         group = table.metadata.row_group(number)
-        if done + group.num_rows <= first:
+        if done + group.num_rows <= max(first, done):
             done += group.num_rows
             continue
+        if not is_probed:  # the footer does not tell how long a string is that a dictionary repeats
+            probe, is_probed = next(table.iter_batches(_PROBE_ROWS, [number], use_threads=False)), True
+            most = min(most, batch_rows(probe.num_rows, 0, probe.nbytes))
         values = sum(group.column(column).num_values for column in range(group.num_columns))
         step = batch_rows(group.num_rows, values, group.total_byte_size)
         for batch in table.iter_batches(min(step, most), [number], use_threads=False):
@@ -65,7 +70,7 @@ def _parquet(file: Any, first: int, most: int) -> Iterator[tuple[Any, int, float
             yield batch, done, done / max(table.metadata.num_rows, done, 1)
 
 
-def _ipc(file: Any, kind: str, size: int) -> Iterator[tuple[Any, int, float]]:
+def _ipc(file: Any, kind: str, size: int, most: int) -> Iterator[tuple[Any, int, float]]:
     if kind == ARROW_FILE:
         reader = pa.ipc.open_file(file)
         count = reader.num_record_batches
@@ -74,7 +79,7 @@ def _ipc(file: Any, kind: str, size: int) -> Iterator[tuple[Any, int, float]]:
         batches = ((batch, file.tell() / size) for batch in pa.ipc.open_stream(file))
     done = 0
     for whole, share in batches:
-        for batch in slices(whole):
+        for batch in slices(whole, most):
             done += batch.num_rows
             yield batch, done, share
 

@@ -23,8 +23,9 @@ from stream_linreg.formats.buffers import InputBuffer
 from stream_linreg.formats.merging import with_originals
 from stream_linreg.formats.typed.walking import RecordWalker
 
-# Blocks are small, so a piece gathers them up to about this many inflated bytes or records.
-PIECE_BYTES, PIECE_RECORDS = 2 << 20, 1 << 15
+# Blocks are small, so a piece gathers them up to about this many inflated bytes.
+PIECE_BYTES = 2 << 20
+_MOST_EMPTY_RECORDS = 1 << 16  # in a block; any other record takes a byte at least
 _MARKER_BYTES = 16
 _CAP = limits.MAX_INFLATED_BYTES + 1
 _FAULTS: Any = (zlib.error, lzma.LZMAError, OSError, cramjam.DecompressionError, zstandard.ZstdError)
@@ -98,11 +99,13 @@ class AvroCutter:
         live: bool,
         known: dict[str, Any] | None,
         walker_for: Callable[[str], RecordWalker],
+        most_events: int,
     ) -> None:
         self._buffer, self._live, self._dialect = buffer, live, known or _read_header(buffer)
         if (codec := self._dialect["codec"]) not in _CODECS:
             raise InputError(f"the Avro codec {codec[:40]!r} is none of {', '.join(_CODECS)}")
         self._inflate, self._marker = _CODECS[codec], base64.b64decode(self._dialect["marker"])
+        self._most_events = most_events
         self._walker = walker_for(self._dialect["schema"])
 
     def dialect(self) -> dict[str, Any]:
@@ -134,7 +137,7 @@ class AvroCutter:
                 size, records = size + len(block[1]), records + block[0]
             if block is None and not bodies:
                 return
-            if block is None or size >= PIECE_BYTES or records >= PIECE_RECORDS:
+            if block is None or size >= PIECE_BYTES or records >= self._most_events:
                 yield partial(self._decode, bodies, counts)
                 bodies, counts, size, records = [], [], 0, 0
 
@@ -161,7 +164,9 @@ class AvroCutter:
             content = self._inflate(bytes(data[at : at + size]))
         except _FAULTS as error:
             raise self._damaged(str(error)) from None
-        if len(content) >= _CAP or count > min(max(len(content), PIECE_RECORDS), limits.MAX_RECORD_VALUES):
+        if len(content) >= _CAP or count > min(
+            max(len(content), _MOST_EMPTY_RECORDS), limits.MAX_RECORD_VALUES
+        ):
             raise self._damaged(f"it is over {limits.MAX_INFLATED_BYTES >> 20} MiB, or has too many records")
         buffer.consume(at + size + _MARKER_BYTES)
         return count, content

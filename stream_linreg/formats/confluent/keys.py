@@ -6,6 +6,7 @@ A key that names no schema, or does not fit it, stays as it is: a plain binary n
 import json
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def _as_objects(block: Block) -> Texts:
         )
         cells.append(f"{quoted[max(key, ~key)]}:{shown}")
     bounds = block.starts.tolist()
-    objects = (",".join(sorted(cells[first:end])) for first, end in zip(bounds, bounds[1:], strict=False))
+    objects = (",".join(sorted(cells[first:end])) for first, end in pairwise(bounds))
     texts = as_texts([f"{{{fields}}}".encode() for fields in objects])
     texts.starts[list(block.rejects)] = -1
     return texts

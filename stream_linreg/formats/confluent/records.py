@@ -65,7 +65,7 @@ class Values:
         self._reader = lru_cache(KEPT_SCHEMAS)(partial(typed_reader, model=model, settings=settings))
 
     def prepare(self, records: Texts, headers: Texts | None) -> tuple[Callable[[], Decoded], bool]:
-        """Wait for their schemas. Gives a call that decodes them on any thread, and if they may be changes."""
+        """Wait for their schemas. Gives a call that decodes them anywhere, and if any may be a change."""
         groups = list(self._schemas.groups(records, headers)) if self._schemas else []
         others = sum(len(group.records) for group in groups if not _may_be_changes(group))
         decode = partial(self._decode, records, [(group, self._reader_of(group)) for group in groups])

@@ -60,5 +60,5 @@ def suggested_path(block: Block, target: str) -> str | None:
         offset, size = divmod(int(block.values.view(np.int64)[cell]), 1 << 32)
         text = block.text[offset : offset + size].tobytes()
         if text.startswith((b"{", b"[")) and f'"{target}"'.encode() in text:
-            return block.names[~keys[cell]]
+            return block.names[~int(keys[cell])]
     return None

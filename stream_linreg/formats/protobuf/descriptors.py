@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ _GOOGLES = re.compile(r"google/(protobuf|type)/(\w+)\.proto")
 _CONFLUENTS = {
     "confluent/type/decimal.proto": """syntax = "proto3"; package confluent.type;
         message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }""",
-    "confluent/meta.proto": """syntax = "proto3"; package confluent; import "google/protobuf/descriptor.proto";
+    "confluent/meta.proto": """syntax = "proto3"; package confluent;
+        import "google/protobuf/descriptor.proto";
         message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
         extend google.protobuf.FileOptions { Meta file_meta = 1088; }
         extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
@@ -44,7 +46,7 @@ class ProtoFile:
             for name, each in references:
                 self._add(name, each)
             self._main = self._add("the registered schema.proto", text)
-        except (TypeError, KeyError, ImportError, OSError, subprocess.SubprocessError) as error:
+        except (TypeError, KeyError, OSError, subprocess.SubprocessError) as error:
             raise InputError(f"the Protobuf schema cannot be read ({str(error)[:300]!r})") from None
 
     def message(self, indexes: Sequence[int]) -> Any:
@@ -74,8 +76,9 @@ class ProtoFile:
             if name in _CONFLUENTS:
                 self._add(name, _CONFLUENTS[name])
             elif name not in self._files and (match := _GOOGLES.fullmatch(name)):
-                module = importlib.import_module("google.{}.{}_pb2".format(*match.groups()))
-                self._add(name, module.DESCRIPTOR.serialized_pb)
+                with suppress(ImportError):  # protoc or the pool then names what is missing
+                    module = importlib.import_module("google.{}.{}_pb2".format(*match.groups()))
+                    self._add(name, module.DESCRIPTOR.serialized_pb)
 
     def _compiled(self, text: str) -> Any:
         self._add_built_in(_IMPORT.findall(text))

@@ -39,10 +39,10 @@ _SCALARS = {
 }
 # Messages that are one value: its meaning, and its parts.
 _VALUES = {
-    "google.protobuf.Timestamp": (n.SECONDS_SINCE_1970, "seconds", "nanos"),
-    "google.protobuf.Duration": (n.SECONDS, "seconds", "nanos"),
-    "google.type.Date": (n.YEAR_MONTH_DAY, "year", "month", "day"),
-    "confluent.type.Decimal": (n.SCALED_DECIMAL, "value", "scale"),
+    "google.protobuf.Timestamp": (n.SECONDS_SINCE_1970, ("seconds", "nanos")),
+    "google.protobuf.Duration": (n.SECONDS, ("seconds", "nanos")),
+    "google.type.Date": (n.YEAR_MONTH_DAY, ("year", "month", "day")),
+    "confluent.type.Decimal": (n.SCALED_DECIMAL, ("value", "scale")),
 }
 # Files whose messages stand for their content, as in Protobuf's own JSON.
 _WRAPPERS = ("google/protobuf/wrappers.proto", "google/protobuf/struct.proto", "google/type/decimal.proto")
@@ -60,10 +60,10 @@ def _message(descriptor: Any, wire: int, known: dict[tuple[str, int], Shape]) ->
             shape.fields.append(
                 Field(None if is_wrapper else one.name, inner, one.number, is_implicit, oneof)
             )
-        meaning, *parts = _VALUES.get(descriptor.full_name, (n.NOTHING,))
+        meaning, parts = _VALUES.get(descriptor.full_name, (n.NOTHING, ()))
         wires = {one.name: one.shape.wire for one in shape.fields if one.implicit}
         if parts and all(name in wires and (wires[name] == n.BYTES) == (name == "value") for name in parts):
-            known[key] = of_parts(shape, meaning, *map(str, parts))
+            known[key] = of_parts(shape, meaning, *parts)
     return known[key]
 
 

@@ -57,7 +57,7 @@ def _field(plan: n.PlanTables, holder: Record, number: int) -> int:
         middle = (low + high) >> 1
         found = plan.nodes[u64(middle)].number
         if found == number:
-            return middle
+            return i64(middle)
         low, high = (middle + 1, high) if found < number else (low, middle)
     return 0
 
@@ -111,7 +111,7 @@ def _take_doubles(
     stamp: int,
     cell: int,
 ) -> tuple[int, int, int]:
-    """Run through doubles that come in their schema's order. Gives their count, the implicit ones' and `at`."""
+    """Run through doubles in their schema's order. Gives their count, that of the implicit ones, `at`."""
     index, implicits = u64(first), 0
     while likely(index < u64(stop)):
         node, tag = plan.nodes[index], i64(u32(word_at(data, at)))

@@ -11,6 +11,7 @@ import numpy as np
 from stream_linreg.arrays import Block, Bytes, Ints, Texts
 from stream_linreg.errors import InputError
 from stream_linreg.formats.buffers import InputBuffer
+from stream_linreg.formats.protocol import EVENTS_A_PIECE, events_a_piece
 from stream_linreg.formats.text.csv.decimal_mark import DecimalSearch
 from stream_linreg.formats.text.csv.totals import HEAD_BYTES, TOTALS_ROW, TotalsWatch
 from stream_linreg.formats.text.decoder import TextDecoder
@@ -34,8 +35,6 @@ log = logging.getLogger("stream_linreg")
 
 Decode = Callable[[], Block]
 
-# A piece has about this many events at most, since short ones take far more memory decoded than as text.
-EVENTS_A_PIECE, COSTLY_EVENTS_A_PIECE = 1 << 16, 1 << 13
 SAMPLE_BYTES = 4096
 _UNREADABLE = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "this is UTF-32 text: add --encoding utf-32",
@@ -59,10 +58,8 @@ class TextCutter:
         decoder_for: Callable[[Dialect], TextDecoder],
     ):
         self._buffer, self._live, self._decoder_for = buffer, live, decoder_for
-        # Products multiply the memory that a block takes, and the river baseline its time.
-        costly = model.degree > 1 or model.baseline == "river"
-        self._most_events = COSTLY_EVENTS_A_PIECE if costly else EVENTS_A_PIECE
-        buffer.long_reads = not (costly or live)
+        self._most_events = events_a_piece(model)
+        buffer.long_reads = self._most_events == EVENTS_A_PIECE and not live
         self._ends_in_object = False
         self._long_first_lines: list[bytes] = []  # a sample of each
         opening = Opening(known, 0) if known else self._sniff(model, settings)

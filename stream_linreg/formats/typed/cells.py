@@ -94,9 +94,9 @@ def _decimal(data: Bytes, place: int, scale: int, node: Record) -> tuple[int, fl
 def _spelled(text: Bytes, start: int, end: int, node: Record, syntax: Syntax) -> tuple[int, float, int, int]:
     """A string, as the scanner reads one in JSON."""
     first, size = byte_at(text, start), end - start
-    if likely((0 < size <= SPAN) & (trailing_zeros(~range_mask(text, start, SPACE + 1, 94)) >= size)):
-        if is_plain_word(text, start, size, first, syntax.rules[0]):
-            return TEXT, 0.0, start, end
+    is_short_ascii = (0 < size <= SPAN) & (trailing_zeros(~range_mask(text, start, SPACE + 1, 94)) >= size)
+    if likely(is_short_ascii and is_plain_word(text, start, size, first, syntax.rules[0])):
+        return TEXT, 0.0, start, end
     if not is_utf8(text, start, end):
         return BROKEN, 0.0, start, end
     if node.role == ID:

@@ -43,7 +43,7 @@ NODE = np.dtype(
             "as_written",
             "size",  # of FIXED bytes; or how many symbols or fields its type has
             "scale",
-            "first",  # child, or symbol. An array's or map's only child passes an element over, or is an event
+            "first",  # child, or symbol. An array's or map's one child passes an element by, or is an event
             "count",
             "named",  # whether an array's or map's elements are fields, each with a node of its own
             "number",  # this and the rest are Protobuf's

@@ -65,7 +65,7 @@ def _span(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @subroutine
 def _schema_header(data: Bytes, at: int, end: int, which: int) -> tuple[int, int]:
-    """The span of the last such header's value, among a record's headers; its start is -1 if there is none."""
+    """The span of the last such header's value, among a record's headers. With none, its start is -1."""
     found = -1, -1
     count, at = _varint(data, at, end)
     while count > 0 and at < end:

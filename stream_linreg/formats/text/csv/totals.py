@@ -8,6 +8,7 @@ the rows above may have been filtered.
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 
@@ -82,19 +83,26 @@ class TotalsWatch:
             self._head += data[len(self._head) - offset : min(size, HEAD_BYTES - offset)].tobytes()
         tail_start = max(size - LONGEST_ROW, 0)
         tail = data[tail_start:size].tobytes()
-        starts, end = [], len(tail)
+        starts: list[int] = []
+        end = len(tail)
         while len(starts) < LAST_ROWS and (content := tail[:end].rstrip(b" \t\r\n" + self._delimiter)):
             starts.insert(0, end := content.rfind(self._newline) + 1)
         may_sum = bool(starts) and self._may_sum(tail[starts[0] :], offset + tail_start + starts[0])
-        for start, end in zip(starts, [*starts[1:], len(tail)], strict=False):
-            at = tail_start + start
-            is_labelled = end == len(tail) and self._label.match(tail, start)
-            if (is_labelled and not self._label.search(self._head, 0, min(offset + at, LABELS_BYTES))) or (
-                may_sum and self._has_sums(tail[start:end], offset + at)
+        for start, end in pairwise([*starts, len(tail)]):
+            row, at = tail[start:end], tail_start + start
+            is_labelled = end == len(tail) and self._has_label(row, offset + at)
+            is_totals = is_labelled or (may_sum and self._has_sums(row, offset + at))
+            if (
+                is_totals
+                and lines_end(data, 0, at, ord(self._delimiter), ord(self._newline), False, False) == at
             ):
-                if lines_end(data, 0, at, ord(self._delimiter), ord(self._newline), False, False) == at:
-                    return at
+                return at
         return size
+
+    def _has_label(self, row: bytes, offset: int) -> bool:
+        return bool(self._label.match(row)) and not self._label.search(
+            self._head, 0, min(offset, LABELS_BYTES)
+        )
 
     def _may_sum(self, rows: bytes, offset: int) -> bool:
         """A quick no for most rows past the head."""
