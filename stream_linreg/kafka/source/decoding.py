@@ -20,7 +20,7 @@ from stream_linreg.kafka.source.progress import Progress, name
 from stream_linreg.ports import Batch, Places
 from stream_linreg.settings.input import InputSettings
 from stream_linreg.settings.kafka import KafkaSettings
-from stream_linreg.settings.model import KEY_AS_ID, ModelSettings
+from stream_linreg.settings.model import KEY_AS_ID, RECORD_KEY, ModelSettings
 
 if TYPE_CHECKING:
     from stream_linreg.formats.confluent.keys import Keys
@@ -39,7 +39,7 @@ class RunDecoder:
         self.framing = self._values.text.framing
         # A row of change data is known by its record's key. Workers cannot join, and so need no ids.
         self._keys_rows = model.id is None and not (kafka.worker or model.label_delay)
-        self._reads_keys = model.id == KEY_AS_ID
+        self._reads_keys = RECORD_KEY in (model.id, *model.key)
         self._warned = False
 
     @cached_property
@@ -77,16 +77,16 @@ class RunDecoder:
         block.times = np.ascontiguousarray(events[walker.TIME])
         if self._label_topic is not None:
             block.labels = np.array([topic == self._label_topic for topic, _ in run.partitions])[which]
-        if self._reads_keys or (self._keys_rows and changes is not None):
-            keys = readable() if records is None else some_texts(readable(), records)
-            keys = Texts(keys.data, np.array(keys.starts), np.array(keys.ends))
-            if self._model.id == KEY_AS_ID or (self._keys_rows and changes is not None):
-                if self._keys_rows:
-                    keys = keys._replace(starts=np.where(changes == NO_CHANGE, -1, keys.starts))
-                block.ids, block.id_is_number = (
-                    without_corrected_ids(keys, changes),
-                    np.zeros(len(block), np.bool_),
-                )
+        has_rows = self._keys_rows and changes is not None
+        if self._reads_keys or has_rows:
+            keys = block.record_keys = some_texts(
+                readable(), np.arange(len(block)) if records is None else records
+            )
+            if has_rows:
+                keys = keys._replace(starts=np.where(changes == NO_CHANGE, -1, keys.starts))
+            if has_rows or self._model.id == KEY_AS_ID:
+                block.ids = without_corrected_ids(keys, changes)
+                block.id_is_number = np.zeros(len(block), np.bool_)
         for event, reason in block.rejects.items():
             if events[walker.OVERSIZED, event]:
                 block.rejects[event] = _OVERSIZED
