@@ -23,7 +23,7 @@ log = logging.getLogger("stream_linreg")
 def run(given: Given, files: list[str]) -> None:
     """Learn from files, stdin or Kafka, predicting each event before it is learned.
 
-    A FILE is JSON Lines or CSV, maybe gzipped; - or none is stdin.
+    A FILE is JSON Lines, CSV, Parquet, Arrow or Avro, or a folder of them; - or none is stdin.
     """
     stop = Stop().on_signals()
     settings = resolve_run(given, files)

@@ -146,3 +146,19 @@ def test_a_row_that_gets_its_target_later_is_a_late_label_with_no_flag(
     assert len(predictions) == 201
     assert predictions[7].key() == (to_key({"id": 7}) if form == "avro" else b'{"id": 7}')
     assert json.loads(predictions[7].value())["id"] == ("7" if form == "avro" else '{"id": 7}')
+
+
+def test_a_typed_time_and_an_encoded_key_make_a_series(broker, registry, topic, tmp_path):
+    with registry.client() as client:
+        to_key, to_value = avro(client, topic, record("Shop", id="long"), "key"), avro(client, topic, SCHEMA)
+        shops = [2**60 + 1, 2**60 + 2]
+        produce(
+            broker,
+            topic,
+            [{"key": to_key({"id": shop}), "value": to_value(trip)} for trip in trips(100) for shop in shops],
+        )
+    flags = ["--kafka", broker.address, "--topic", topic, "--schema-registry", registry.url, "--until-end"]
+    cli("run", *flags, "--time", "at", "--key", "@key", "--state", tmp_path)
+    lines = cli("forecast", "--state", tmp_path, "--steps", 1).lines
+    assert sorted(line["key"] for line in lines) == list(map(str, shops))
+    assert all(line["time"].startswith("2030-01-01T01:40:00") for line in lines)
