@@ -43,6 +43,12 @@ def test_whatever_its_label_and_the_tables_length(tmp_path, count, footer, via):
     assert rejects(text + footer, tmp_path, via) == [count]
 
 
+def test_one_sum_beside_a_cell_that_was_lost_and_a_second_row_of_totals(tmp_path):
+    text, km = table(12)
+    footer = f"Gesamt,{km.sum() + 5:.2f},{(3 * km + 50).sum():.2f}\nTotal,1,1\n"
+    assert rejects(text + footer, tmp_path) == [12, 13]
+
+
 @pytest.mark.parametrize(
     "text",
     [

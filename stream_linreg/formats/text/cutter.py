@@ -162,7 +162,7 @@ class TextCutter:
         if rows < size and buffer.complete and size - rows == len(buffer):
             end = lines_end(buffer.view(), 0, len(buffer), self._delimiter, self._newline, True, True)
             yield self._refuse(buffer.take(end)[:end].tobytes().rstrip(b"\r\n"), TOTALS_ROW)
-            yield from self._take_lines(len(buffer))
+            yield from self._take_rows(len(buffer))
 
     def _lines(self) -> Iterator[Decode]:
         buffer, search = self._buffer, self._search

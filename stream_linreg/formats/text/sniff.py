@@ -26,7 +26,7 @@ MOST_BYTES = 2 * MAX_EVENT_BYTES
 
 _ARRAY = re.compile(rb"\s*(?:\[\s*)?")
 _OBJECT = re.compile(r'\{\s*(?:"|\}|$)')
-_QUOTED_OBJECT = re.compile(r'"\[?\{\s*\\"')  # CSV would double the quote
+_QUOTED_OBJECT = re.compile(r'"\s*\[?\{\s*\\"')  # CSV would double the quote
 _LONE_RETURN = re.compile(rb"\r[^\r\n]")
 
 

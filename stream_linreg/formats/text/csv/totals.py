@@ -25,6 +25,7 @@ LONGEST_ROW = 64 << 10
 LAST_ROWS = 4  # among which it is looked for, since a row of means or some notes may follow it
 LEAST_TERMS = 3  # that are not 0, in a sum that counts: 3 is the sum of 1 and 2 by chance
 ROUNDING = 0.002  # of a sum, by which it may differ from that of its rounded terms
+STRIKING = 3  # times its largest term: such a sum is evidence enough by itself
 FAR = 10  # times the head's largest value, and within which an estimated sum is matched
 
 
@@ -54,7 +55,8 @@ class _Sums:
                 is_sum = (ratio > 1 / FAR) & (ratio < FAR) & (np.abs(row) > FAR * self.largest)
             is_sum &= (self.terms >= LEAST_TERMS) & (row != 0)
             is_other = (row == row) & ~is_sum & ~(np.abs(row - mean) <= 0.02 * np.abs(mean))
-        return bool(is_sum.sum() >= 2 or (is_sum.any() and not is_other.any()))
+            is_striking = is_sum & (scale == 1) & (np.abs(row) > STRIKING * self.largest)
+        return bool(is_sum.sum() >= 2 or is_striking.any() or (is_sum.any() and not is_other.any()))
 
 
 def _table(block: Block) -> Floats:
