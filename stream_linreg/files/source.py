@@ -22,7 +22,6 @@ from stream_linreg.files.ledger import Ledger
 from stream_linreg.files.pipes import PipeReader
 from stream_linreg.files.progress import InputPart
 from stream_linreg.files.regular import STDIN, FileReader, opened
-from stream_linreg.files.tables import read_table_file
 from stream_linreg.formats import Formats
 from stream_linreg.formats.binary import AVRO, SIGNATURE_BYTES, kind_of
 from stream_linreg.formats.blocks import select
@@ -143,6 +142,8 @@ class FileSource(ReadAhead):
         resumes = self._remembers and not piped
         kind = kind_of(os.pread(fd, SIGNATURE_BYTES, 0)) if stat.S_ISREG(os.fstat(fd).st_mode) else None
         if kind not in (None, AVRO):
+            from stream_linreg.files.tables import read_table_file
+
             yield from read_table_file(self._files, fd, name, kind, constants, resumes)
             return
         if constants and not self._said_constants:

@@ -19,7 +19,7 @@ from stream_linreg.formats.text.spelling import UnusableError
 _SPACE = b" \t\r\n"
 _MARK = b"\xef\xbb\xbf"
 # Python writes these, and JSON has no such words. As strings they mean the same.
-_WORDS = re.compile(rb'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
+_WORDS = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(NaN|-?Infinity)')
 _HOLDS_JSON = re.compile(rb'"(?:\s|\\[nrt])*[{\[]')
 _CONNECT = {SCHEMA, PAYLOAD}
 _CHANGE = set(CHANGE_FIELDS)
@@ -36,12 +36,11 @@ class Opened(NamedTuple):
 
 def _parsed(decoder: msgspec.json.Decoder[Any], text: bytes) -> Any:
     """None for broken JSON, which the JSON decoder then names."""
-    if b"NaN" in text or b"Infinity" in text:
-        text = _WORDS.sub(lambda match: b'"%b"' % match[1] if match[1] else match[0], text)
     try:
         return decoder.decode(text)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
+        quoted = _WORDS.sub(lambda match: b'"%b"' % match[1] if match[1] else match[0], text)
+        return None if quoted == text else _parsed(decoder, quoted)
 
 
 @lru_cache(maxsize=64)
@@ -91,7 +90,9 @@ class Opener:
         if depth > limits.MAX_NESTING:
             raise UnusableError(TOO_DEEP)
         first = text[:1]
-        if first == b"{" and (fields := _parsed(_objects, text)) is not None:
+        if first == b"{" and not (path or b'"op"' in text or b'"payload"' in text or UNION.search(text, 1)):
+            yield Opened(text)
+        elif first == b"{" and (fields := _parsed(_objects, text)) is not None:
             yield from self._of_object(text, fields, path, depth + 1)
         elif first == b"[" and (items := _parsed(_lists, text)) is not None and _are_events(items):
             for item in items:
