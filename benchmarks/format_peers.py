@@ -9,23 +9,7 @@ import sys
 import time
 from types import SimpleNamespace
 
-
-def consumer_of(job):
-    from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-
-    consumer = Consumer(
-        {
-            "bootstrap.servers": job.address,
-            "group.id": "peer",
-            "enable.auto.commit": False,
-            "enable.auto.offset.store": False,
-            "check.crcs": True,
-            "fetch.queue.backoff.ms": 1,  # by default a full queue stops fetching for a second
-            "max.partition.fetch.bytes": 4 << 20,
-        }
-    )
-    consumer.assign([TopicPartition(job.topic, number, OFFSET_BEGINNING) for number in range(job.partitions)])
-    return consumer
+from kafka_peers import fast_consumer
 
 
 def registered(job):
@@ -56,7 +40,7 @@ def river(form, job):
 
         deserialize, get = ProtobufDeserializer(GetMessageClass(descriptor_of(schema))), getattr
     model, r2 = preprocessing.StandardScaler() | linear_model.LinearRegression(), metrics.R2()
-    consumer, count, start = consumer_of(job), 0, None
+    consumer, count, start = fast_consumer(job.address, job.topic, job.partitions), 0, None
     while count < job.events:
         messages = consumer.consume(min(1000, job.events - count))
         start = start or time.perf_counter()
@@ -107,7 +91,7 @@ def polars_online(form, job):
     def learn(values):
         return len(bank.fit_predict(columns(pl.from_arrow(decode(values))))) if values else 0
 
-    consumer = consumer_of(job)
+    consumer = fast_consumer(job.address, job.topic, job.partitions)
     with ThreadPoolExecutor(1) as learner:
         taken, learned, pending = 0, 0, learner.submit(learn, [])
         while taken < job.events:

@@ -24,14 +24,8 @@ def river_loop(address, topic, partitions, events):
             return count
 
 
-def polars_online_loop(address, topic, partitions, events):
-    """librdkafka prefetches on its threads, and Polars parses and learns a chunk while we gather the next."""
-    import json
-    from concurrent.futures import ThreadPoolExecutor
-
-    import polars as pl
-    import polars_online as po
-    from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
+def fast_consumer(address, topic, partitions):
+    from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
     consumer = Consumer(
         {
@@ -45,6 +39,19 @@ def polars_online_loop(address, topic, partitions, events):
         }
     )
     consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in range(partitions)])
+    return consumer
+
+
+def polars_online_loop(address, topic, partitions, events):
+    """librdkafka prefetches on its threads, and Polars parses and learns a chunk while we gather the next."""
+    import json
+    from concurrent.futures import ThreadPoolExecutor
+
+    import polars as pl
+    import polars_online as po
+    from confluent_kafka import Message
+
+    consumer = fast_consumer(address, topic, partitions)
     [first] = consumer.consume(1)
     schema = dict.fromkeys(json.loads(first.value()), pl.Float64)
     features = [name for name in schema if name != "y"]

@@ -222,6 +222,15 @@ def test_roles_and_bad_rows_of_a_table(tmp_path):
     ]
 
 
+def test_a_long_string_that_a_dictionary_repeats_keeps_batches_small(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    texts = pa.DictionaryArray.from_arrays([0] * 5000, ["x" * 100_000])
+    pq.write_table(pa.table({"note": texts}), tmp_path / "a", store_schema=False)
+    source = open_source(tmp_path / "a")
+    assert source.poll(60).block.text.nbytes < 8 << 20
+    source.close()
+
+
 def test_events_inside_a_column(tmp_path):
     lists = [rows(2), None, [], rows(1, 2)]
     pq.write_table(pa.table({"rows": lists, "text": list(map(json.dumps, lists))}), tmp_path / "a")

@@ -65,17 +65,7 @@ def test_the_same_events_give_the_same_bits_in_every_format(broker, registry, ne
             (json_schema, ANY_OBJECT, plain),
         ):
             produce(broker, topic := new_topic(), map(serializer(client, topic, schema), events))
-            inputs.append(
-                [
-                    "--kafka",
-                    broker.address,
-                    "--topic",
-                    topic,
-                    "--schema-registry",
-                    registry.url,
-                    "--until-end",
-                ]
-            )
+            inputs.append(registry.flags(broker, topic))
 
     states = []
     for number, flags in enumerate(inputs):
@@ -111,15 +101,7 @@ def test_a_row_that_gets_its_target_later_is_a_late_label_with_no_flag(
         )
 
     def run():
-        flags = [
-            "--kafka",
-            broker.address,
-            "--topic",
-            topic,
-            "--schema-registry",
-            registry.url,
-            "--until-end",
-        ]
+        flags = registry.flags(broker, topic)
         return cli("run", *flags, "--ignore", "id", "--predictions-topic", out, "--state", tmp_path).report
 
     new = [{"id": i, "km": i % 17, "leak": 0, "y": None} for i in range(200)]
@@ -157,7 +139,7 @@ def test_a_typed_time_and_an_encoded_key_make_a_series(broker, registry, topic, 
             topic,
             [{"key": to_key({"id": shop}), "value": to_value(trip)} for trip in trips(100) for shop in shops],
         )
-    flags = ["--kafka", broker.address, "--topic", topic, "--schema-registry", registry.url, "--until-end"]
+    flags = registry.flags(broker, topic)
     cli("run", *flags, "--time", "at", "--key", "@key", "--state", tmp_path)
     lines = cli("forecast", "--state", tmp_path, "--steps", 1).lines
     assert sorted(line["key"] for line in lines) == list(map(str, shops))

@@ -52,15 +52,7 @@ def test_a_tables_changes_are_learned_with_no_flag(tmp_path):
 
         reports, firsts = [], []
         for topic in topics:
-            flags = [
-                "--kafka",
-                broker.address,
-                "--topic",
-                topic,
-                "--schema-registry",
-                registry.url,
-                "--until-end",
-            ]
+            flags = registry.flags(broker, topic)
             reports.append(cli("run", *flags, "--target", "fare", "--state", tmp_path / topic).report)
             with open_source(
                 broker, topic, schema_registry=registry.url, model=ModelSettings(target="fare")

@@ -63,6 +63,10 @@ class SchemaRegistry:
         self._process.wait()
         self._folder.cleanup()
 
+    def flags(self, broker, topic):
+        """For a run that reads the topic to its end."""
+        return ["--kafka", broker.address, "--topic", topic, "--schema-registry", self.url, "--until-end"]
+
     def client(self):
         return SchemaRegistryClient({"url": self.url})
 

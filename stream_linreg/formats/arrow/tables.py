@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -11,22 +12,22 @@ from stream_linreg.formats.arrow.columns import plain
 from stream_linreg.formats.binary import ARROW_FILE, PARQUET
 from stream_linreg.formats.protocol import EVENTS_A_PIECE
 
-# A batch has about this many values, and about this many bytes, at most.
-BATCH_VALUES, BATCH_BYTES = 1 << 19, 8 << 20
+# A batch has about this many values at most.
+BATCH_VALUES = 1 << 19
 _PROBE_ROWS = 16
 _READ_BYTES = 64 << 10  # at a time from each column, so that a row group is never held whole
 
 
-def batch_rows(rows: int, values: int, size: int) -> int:
-    """For a table of so many rows, values and bytes."""
-    return max(1, min(BATCH_VALUES * rows // max(values, 1), BATCH_BYTES * rows // max(size, 1)))
+def _batch_rows(rows: int, columns: int, size: int) -> int:
+    """For a table of so many rows, columns and bytes. Lists count as a value for each eight bytes."""
+    return max(1, BATCH_VALUES * rows // max(rows * columns, size // 8, 1))
 
 
 def slices(batch: Any, most: int = EVENTS_A_PIECE) -> Iterator[Any]:
     batch.validate(full=True)  # the columns' buffers are read as they are
-    rows, size = batch.num_rows, batch.nbytes
-    step = min(most, batch_rows(rows, max(rows * batch.num_columns, size // 8), size))
-    return (batch.slice(first, step) for first in range(0, rows, step))
+    str(batch.schema)  # raises if a name is not UTF-8
+    step = min(most, _batch_rows(batch.num_rows, batch.num_columns, batch.nbytes))
+    return (batch.slice(first, step) for first in range(0, batch.num_rows, step))
 
 
 def read_table(fd: int, kind: str, first: int, most: int) -> Iterator[tuple[Any, float]]:
@@ -61,10 +62,10 @@ def _parquet(file: Any, first: int, most: int) -> Iterator[tuple[Any, int, float
             done += group.num_rows
             continue
         if not is_probed:  # the footer does not tell how long a string is that a dictionary repeats
-            probe, is_probed = next(table.iter_batches(_PROBE_ROWS, [number], use_threads=False)), True
-            most = min(most, batch_rows(probe.num_rows, 0, probe.nbytes))
-        values = sum(group.column(column).num_values for column in range(group.num_columns))
-        step = batch_rows(group.num_rows, values, group.total_byte_size)
+            is_probed = True
+            for probe in islice(table.iter_batches(_PROBE_ROWS, [number], use_threads=False), 1):
+                most = min(most, _batch_rows(probe.num_rows, probe.num_columns, probe.nbytes))
+        step = _batch_rows(group.num_rows, group.num_columns, group.total_byte_size)
         for batch in table.iter_batches(min(step, most), [number], use_threads=False):
             done += batch.num_rows
             yield batch, done, done / max(table.metadata.num_rows, done, 1)
