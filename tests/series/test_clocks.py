@@ -89,7 +89,9 @@ def test_one_wild_time_neither_flushes_nor_poisons(wild, place, sizes):
 
 def test_a_key_whose_clock_is_years_out_harms_no_other_and_recovers():
     events = panel(HOURS)
-    wrong = [e | {"t": e["t"] + 10**9} if e["k"] == "k1" and 240 < i < 600 else e for i, e in enumerate(events)]
+    wrong = [
+        e | {"t": e["t"] + 10**9} if e["k"] == "k1" and 240 < i < 600 else e for i, e in enumerate(events)
+    ]
     scores = r2_by_key(events, forecasts(wrong, **HOURLY)[0], since=START + 30 * DAY)
     assert min(scores.values()) > GOOD - 0.02
 
@@ -103,7 +105,9 @@ def test_a_stream_that_began_in_the_wrong_year_comes_back():
 def test_seasons_follow_the_wall_clock_through_daylight_saving():
     zone, rng, events = zoneinfo.ZoneInfo("Europe/Paris"), np.random.default_rng(0), []
     for t in range(START + 50 * DAY, START + 97 * DAY, HOUR):  # the clocks change on day 90
-        events.append({"t": t, "y": 10.0 * (datetime.datetime.fromtimestamp(t, zone).hour == 8) + rng.normal() / 10})
+        events.append(
+            {"t": t, "y": 10.0 * (datetime.datetime.fromtimestamp(t, zone).hour == 8) + rng.normal() / 10}
+        )
     after = {"since": START + 90 * DAY}
     assert worst(events, {"time": "t", "horizon": 2.0 * HOUR, "timezone": "Europe/Paris"}, **after)[0] > 0.99
     assert worst(events, {"time": "t", "horizon": 2.0 * HOUR}, **after)[0] < 0.8
@@ -123,12 +127,23 @@ def test_months_are_the_calendars():
 def test_days_ahead_keep_the_local_time():
     model = OnlineRegressor(time="at", timezone="America/New_York")
     model.learn_many([{"at": f"2024-03-{day:02} 09:00"} for day in range(1, 9)], np.ones(8))
-    assert [line["time"] for line in model.forecast(2)] == ["2024-03-09T09:00:00-05:00", "2024-03-10T09:00:00-04:00"]
+    assert [line["time"] for line in model.forecast(2)] == [
+        "2024-03-09T09:00:00-05:00",
+        "2024-03-10T09:00:00-04:00",
+    ]
 
 
 @pytest.mark.parametrize(
     ("step", "slots"),
-    [(1, [288, 672]), (900, [96, 672]), (HOUR, [24, 168]), (DAY, [7, 52]), (7 * DAY, [52]), (91 * DAY, [4]), (365 * DAY, [])],
+    [
+        (1, [288, 672]),
+        (900, [96, 672]),
+        (HOUR, [24, 168]),
+        (DAY, [7, 52]),
+        (7 * DAY, [52]),
+        (91 * DAY, [4]),
+        (365 * DAY, []),
+    ],
 )
 def test_seasons_follow_from_the_step(step, slots):
     found, is_regular = seasons.find_step(np.full(8, step * SECOND), 0, False)

@@ -80,13 +80,17 @@ def test_one_wild_target_does_not_poison_its_key(place):
 
 
 def test_a_key_whose_unit_changes_starts_again():
-    events = with_key(panel(HOURS), "k0", lambda e: e | {"y": e["y"] * (1000 if e["t"] > START + 20 * DAY else 1)})
+    events = with_key(
+        panel(HOURS), "k0", lambda e: e | {"y": e["y"] * (1000 if e["t"] > START + 20 * DAY else 1)}
+    )
     assert r2_by_key(events, forecasts(events, **HOURLY)[0], START + 23 * DAY)["k0"] > 0.75
 
 
 def test_a_number_that_was_still_and_then_moves_breaks_nothing():
     rng = np.random.default_rng(0)
-    events = [e | {"rain": 0.1 + rng.normal() * (1e-5 if e["t"] < START + 25 * DAY else 10)} for e in panel(HOURS)]
+    events = [
+        e | {"rain": 0.1 + rng.normal() * (1e-5 if e["t"] < START + 25 * DAY else 10)} for e in panel(HOURS)
+    ]
     assert min(r2_by_key(events, forecasts(events, **HOURLY)[0], START + 27 * DAY).values()) > 0.9
 
 
@@ -109,7 +113,16 @@ def test_long_seasons_lower_the_count_of_keys(monkeypatch):
 
 def test_keys_are_exact_and_may_have_several_fields():
     model = OnlineRegressor(key=["a", "b"])
-    parts = [("x", 7), ("X", 7), ("x", "07"), ("x,y", "z"), ("x", "y,z"), ("x", 2**60), ("x", 2**60 + 1), ("x", -1.5)]
+    parts = [
+        ("x", 7),
+        ("X", 7),
+        ("x", "07"),
+        ("x,y", "z"),
+        ("x", "y,z"),
+        ("x", 2**60),
+        ("x", 2**60 + 1),
+        ("x", -1.5),
+    ]
     model.learn_many([{"a": a, "b": b} for a, b in [*parts, ("x", "7"), ("x", 7.0)]], [*range(8), 0, 0])
     assert [model.describe_key(key)["level"] for key in parts] == list(range(8))
     assert model.report()["keys"]["held"] == 8 and model.describe_key("x,7")["key"] == "x,7"

@@ -39,16 +39,24 @@ def untidy(rng, late_labels):
         events.insert(min(i + rng.integers(400), len(events)), events.pop(i))
     for i in rng.integers(len(events), size=3):
         events[i] = events[i] | {"t": int(rng.choice([10**9, START + 20 * DAY, 4 * 10**9]))}
-    events = [event | {"when": event["t"], "y": None if rng.random() < 0.03 else event["y"]} for event in events]
+    events = [
+        event | {"when": event["t"], "y": None if rng.random() < 0.03 else event["y"]} for event in events
+    ]
     if not late_labels:
         return events
     asked = [(i, event | {"id": i, "y": None}) for i, event in enumerate(events)]
-    told = [(i + rng.uniform(0, 300), {"id": i, "y": e["y"], "when": e["t"]}) for i, e in enumerate(events) if e["y"]]
+    told = [
+        (i + rng.uniform(0, 300), {"id": i, "y": e["y"], "when": e["t"]})
+        for i, e in enumerate(events)
+        if e["y"]
+    ]
     return [event for _, event in sorted(asked + told, key=lambda pair: pair[0])]
 
 
 def outputs(engine, events):
-    outcome = engine.step(block_of([{k: v for k, v in event.items() if k != "when"} for event in events]), None)
+    outcome = engine.step(
+        block_of([{k: v for k, v in event.items() if k != "when"} for event in events]), None
+    )
     return np.array([outcome.y_pred, outcome.low, outcome.high, outcome.withheld]).T
 
 
@@ -70,11 +78,17 @@ def test_no_target_inside_the_horizon_moves_a_prediction(settings):
 def test_a_target_counts_from_exactly_one_horizon_on():
     events = panel(200, (1,))
     changed = [event | {"y": event["y"] + (i == 150)} for i, event in enumerate(events)]
-    before, after = (outputs(Engine(ModelSettings(**SMALL | HOURLY)), each)[:, 0] for each in (events, changed))
+    before, after = (
+        outputs(Engine(ModelSettings(**SMALL | HOURLY)), each)[:, 0] for each in (events, changed)
+    )
     assert np.flatnonzero(before != after)[0] == 150 + 24
 
 
-@pytest.mark.parametrize("settings", [*CASES.values(), {"key": ("k",), "ignore": ("t",)}, {"time": "t"}], ids=[*CASES, "no time", "no horizon"])
+@pytest.mark.parametrize(
+    "settings",
+    [*CASES.values(), {"key": ("k",), "ignore": ("t",)}, {"time": "t"}],
+    ids=[*CASES, "no time", "no horizon"],
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_any_cutting_gives_the_same_bits(settings, seed):
     rng = np.random.default_rng(seed)
@@ -95,7 +109,9 @@ def test_any_cutting_gives_the_same_bits(settings, seed):
         each.refit()
     assert whole.report() == engine.report()
     ours, theirs = (each.snapshot().part("series").arrays for each in (whole, engine))
-    assert all(ours[name].tobytes() == theirs[name].tobytes() for name in ours if not name.startswith("lessons"))
+    assert all(
+        ours[name].tobytes() == theirs[name].tobytes() for name in ours if not name.startswith("lessons")
+    )
 
 
 def test_a_saved_model_does_not_predict_the_past_from_its_future():

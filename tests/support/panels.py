@@ -29,7 +29,9 @@ def panel(hours, sizes=(1, 30, 1e6), seed=0, noise=0.3, first=0):
     for t in range(START + first * HOUR, START + (first + hours) * HOUR, HOUR):
         for number, size in enumerate(sizes):
             x = round(rng.normal(), 3)
-            events.append({"t": t, "k": f"k{number}", "x": x, "y": size * (truth(t, x) + noise * rng.normal())})
+            events.append(
+                {"t": t, "k": f"k{number}", "x": x, "y": size * (truth(t, x) + noise * rng.normal())}
+            )
     return events
 
 

@@ -75,19 +75,37 @@ def test_spellings(value, seconds, monkeypatch):
 
 @pytest.mark.parametrize(
     "text",
-    ["soon", "12:30", "March 3", "2023-02-29", "2024-13-01", "2024-01-31 25:00", "2024-01-31T12:3", "Jan 31 2024 12:00 CST", "9" * 500, 1e30],
+    [
+        "soon",
+        "12:30",
+        "March 3",
+        "2023-02-29",
+        "2024-13-01",
+        "2024-01-31 25:00",
+        "2024-01-31T12:3",
+        "Jan 31 2024 12:00 CST",
+        "9" * 500,
+        1e30,
+    ],
 )
 def test_what_is_no_time_is_rejected(text):
     assert "cannot be read" in read([text])[0]
     assert read([None]) == ["the time 't' is missing"]
 
 
-@pytest.mark.parametrize("name", ["UTC", "Europe/London", "America/Sao_Paulo", "Australia/Lord_Howe", "Asia/Kathmandu"])
+@pytest.mark.parametrize(
+    "name", ["UTC", "Europe/London", "America/Sao_Paulo", "Australia/Lord_Howe", "Asia/Kathmandu"]
+)
 def test_local_times_agree_with_zoneinfo(name):
     rng, zone = random.Random(name), zoneinfo.ZoneInfo(name)
-    moments = [datetime.datetime(1950, 1, 1) + datetime.timedelta(minutes=rng.randrange(140 * 525_600)) for _ in range(2000)]
+    moments = [
+        datetime.datetime(1950, 1, 1) + datetime.timedelta(minutes=rng.randrange(140 * 525_600))
+        for _ in range(2000)
+    ]
     moments += [datetime.datetime(2017, 1, 1) + datetime.timedelta(minutes=30 * k) for k in range(48 * 365)]
-    assert read([str(moment) for moment in moments], timezone=name) == [m.replace(tzinfo=zone).timestamp() for m in moments]
+    assert read([str(moment) for moment in moments], timezone=name) == [
+        m.replace(tzinfo=zone).timestamp() for m in moments
+    ]
 
 
 def test_damaged_times_are_read_rightly_or_rejected():
@@ -104,7 +122,9 @@ def test_damaged_times_are_read_rightly_or_rejected():
             continue
         if not isinstance(found, str):
             agreed += 1
-            assert found == pytest.approx(moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp(), abs=1e-4, rel=0), text
+            assert found == pytest.approx(
+                moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp(), abs=1e-4, rel=0
+            ), text
     assert agreed > 1000
 
 
@@ -112,7 +132,11 @@ def test_day_and_month_are_told_apart_or_the_run_stops():
     first_of_february, second_of_january = MIDNIGHT + 86_400, MIDNIGHT - 29 * 86_400
     assert read(["01/02/2024", "13/02/2024"])[0] == first_of_february
     assert read(["01/02/2024", "01/13/2024"])[0] == second_of_january
-    assert read(["01/02/2024"], time_format="%d/%m/%Y") == read(["01/02/2024"], Habits("day first")) == [first_of_february]
+    assert (
+        read(["01/02/2024"], time_format="%d/%m/%Y")
+        == read(["01/02/2024"], Habits("day first"))
+        == [first_of_february]
+    )
     assert "cannot be read" in read(["13/02/2024", "02/13/2024"])[1]
     assert "--time-format" in read(["2024-01-31", "01/02/2024"])[1]
     for texts in (["01/01/2024", "01/02/2024"], ["24-01-31"]):
@@ -121,9 +145,17 @@ def test_day_and_month_are_told_apart_or_the_run_stops():
 
 
 def test_a_format_is_strptimes():
-    assert read([202401, "x"], time_format="%Y%m") == [MIDNIGHT - 30 * 86_400, "the time 'x' does not fit --time-format %Y%m"]
+    assert read([202401, "x"], time_format="%Y%m") == [
+        MIDNIGHT - 30 * 86_400,
+        "the time 'x' does not fit --time-format %Y%m",
+    ]
     assert read(["2024-31-01 12h34"], time_format="%Y-%d-%m %Hh%M") == [NOON - 56]
-    for settings in ({"time_format": "%Q"}, {"time_format": "%d/%m"}, {"timezone": "Mars/Olympus"}, {"timezone": "../x"}):
+    for settings in (
+        {"time_format": "%Q"},
+        {"time_format": "%d/%m"},
+        {"timezone": "Mars/Olympus"},
+        {"timezone": "../x"},
+    ):
         with pytest.raises(SettingsError):
             OnlineRegressor(time="t", **settings)
 
@@ -135,10 +167,15 @@ def test_a_count_stays_plain_when_it_looks_like_a_date():
 def test_frames_give_the_same_model_as_text():
     times = pd.date_range("1969-12-25", periods=400, freq="h")
     y, texts = np.sin(np.arange(400.0)), [{"t": str(time)} for time in times]
-    expected = OnlineRegressor(time="t", horizon=datetime.timedelta(hours=2), features="x").learn_many(texts, y)
+    expected = OnlineRegressor(time="t", horizon=datetime.timedelta(hours=2), features="x").learn_many(
+        texts, y
+    )
     for frame in (
         pd.DataFrame({"t": times}),
         pd.DataFrame({"t": times.tz_localize("UTC").tz_convert("Asia/Tokyo")}),
         pl.DataFrame({"t": times.to_numpy()}),
     ):
-        assert OnlineRegressor(time="t", horizon="2h", features="x").learn_many(frame, y).tolist() == expected.tolist()
+        assert (
+            OnlineRegressor(time="t", horizon="2h", features="x").learn_many(frame, y).tolist()
+            == expected.tolist()
+        )

@@ -56,7 +56,11 @@ def _groups(codes: Ints) -> Iterator[Ints]:
 
 class BatchDecoder(threading.local):
     def __init__(self, schema: Any, model: ModelSettings, settings: InputSettings) -> None:
-        self._events, self._pool = TypedEvents(record_shape(schema), model, settings), BufferPool()
+        try:
+            shape = record_shape(schema)
+        except UnicodeError:
+            raise InputError("the table is damaged: a name in its schema is not UTF-8") from None
+        self._events, self._pool = TypedEvents(shape, model, settings), BufferPool()
 
     def decode(self, batch: Any) -> Block:
         self._columns: list[_Column] = []

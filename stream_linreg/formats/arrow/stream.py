@@ -61,7 +61,7 @@ class ArrowCutter:
         if self._reader is None:
             raise buffer.interruption or InputError("the Arrow stream has no schema")
         self._feed.consume()
-        self._start, self._decoder = buffer.offset, self._checked(partial(decoder_for, self._reader.schema))
+        self._start, self._decoder = buffer.offset, decoder_for(self._reader.schema)
 
     def pieces(self) -> Iterator[Callable[[], Block]]:
         if (
@@ -89,7 +89,7 @@ class ArrowCutter:
     def _checked(self, read: Callable[[], Any]) -> Any:
         try:
             return read()
-        except (pa.ArrowException, OSError, UnicodeError) as error:
+        except (pa.ArrowException, OSError) as error:
             if self._buffer.interruption:
                 return None
             raise InputError(f"the Arrow stream is truncated or damaged: {str(error)[:200]!r}") from None

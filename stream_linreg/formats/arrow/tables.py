@@ -25,7 +25,6 @@ def _batch_rows(rows: int, columns: int, size: int) -> int:
 
 def slices(batch: Any, most: int = EVENTS_A_PIECE) -> Iterator[Any]:
     batch.validate(full=True)  # the columns' buffers are read as they are
-    str(batch.schema)  # raises if a name is not UTF-8
     step = min(most, _batch_rows(batch.num_rows, batch.num_columns, batch.nbytes))
     return (batch.slice(first, step) for first in range(0, batch.num_rows, step))
 
