@@ -72,6 +72,7 @@ class Ledger:
     def __init__(self, saved: Iterable[str]) -> None:
         self._encoded: dict[Bookmark, str] = {}
         self._by_first_event: defaultdict[int, set[Bookmark]] = defaultdict(set)
+        self._by_digest: defaultdict[int, set[Bookmark]] = defaultdict(set)
         self._latest_by_path: dict[int, Bookmark] = {}
         for text in saved:
             self.record(Bookmark.decode(text), None)
@@ -84,16 +85,20 @@ class Ledger:
         if previous in self._encoded and previous is not None and previous.path == mark.path:
             del self._encoded[previous]
             self._by_first_event[previous.first_event].discard(previous)
+            self._by_digest[previous.digest].discard(previous)
+            if not self._by_digest[previous.digest]:
+                del self._by_digest[previous.digest]
         self._encoded[mark] = mark.encode()
         self._by_first_event[mark.first_event].add(mark)
+        self._by_digest[mark.digest].add(mark)
         self._latest_by_path[mark.path] = mark
 
     def latest_at(self, path: int) -> Bookmark | None:
         """The mark of whatever file was last read at the path with this code."""
         return self._latest_by_path.get(path)
 
-    def same_as(self, file: Bookmark) -> list[Bookmark]:
-        return [mark for mark in self._by_first_event.get(file.first_event, ()) if mark.digest == file.digest]
+    def with_digest(self, digest: int) -> set[Bookmark]:
+        return self._by_digest.get(digest, set())
 
     def candidates(self, file: FileIdentity) -> list[Bookmark]:
         """The marks that may be this file's, shortest first."""

@@ -65,7 +65,7 @@ def _digest(files: FileReader, fd: int, constants: dict[str, str]) -> int:
 
 def _resume(files: FileReader, name: str, file: Bookmark) -> InputProgress:
     files.wait_for_ledger()
-    if same := files.ledger.same_as(file):
+    if same := files.ledger.with_digest(file.digest):
         mark = max(same, key=lambda mark: (mark.length, not mark.open))
         log.info("%s: its first %d events were read before, and are skipped", name, mark.events)
         return InputProgress(name, mark, mark.events)

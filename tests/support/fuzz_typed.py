@@ -250,8 +250,8 @@ def fuzz_avro(seed):
     unpack = typed_reader("AVRO", shape_of(json.dumps(schema)), MODEL, InputSettings())
     records = [avro_bytes(rng, schema, named) for _ in range(30)]
     wanted = [read_avro(parsed, record, False) for record in records]
-    # An array of things that take no bytes could keep fastavro busy for ever.
-    is_safe = '"array"' not in json.dumps(schema)
+    # An array of things that take no bytes could keep fastavro busy for ever. It misreads a negative time.
+    is_safe = not any(kind in json.dumps(schema) for kind in ('"array"', '"time-millis"'))
     for record, at in zip(records[:30], range(0, 60, 2), strict=True):
         records.insert(at, broken := damaged(rng, record))
         right = read_avro(parsed, broken, True) if is_safe else None

@@ -95,5 +95,7 @@ def with_constants(batch: Any, constants: dict[str, str]) -> Any:
 def first_row(fd: int, kind: str) -> bytes:
     """The same however the file was written, and whatever follows."""
     for batch, _ in read_table(fd, kind, 0, most=1):
-        return b"".join(plain(column).slice(0, 1).to_string().encode() for column in batch.columns)
+        return b"".join(
+            plain(column).slice(0, 1).to_string().encode() for column in batch.to_struct_array().flatten()
+        )
     return b""

@@ -97,6 +97,8 @@ def _time(meaning: int, scale: int, value: Raw) -> str | float | None:
     if meaning == n.DURATION:
         return float(count / 10**scale)
     seconds, rest = (count * 86_400, 0) if meaning == n.DATE else divmod(count, 10**scale)
+    if meaning == n.TIME_OF_DAY and not 0 <= seconds < 86_400:
+        return None
     try:
         date, time = (_EPOCH + datetime.timedelta(seconds=seconds)).isoformat().split("T")
     except OverflowError:

@@ -75,6 +75,8 @@ def put_time(out: Bytes, at: int, meaning: int, seconds: int, nanos: int) -> int
     """ISO 8601, with 0, 3, 6 or 9 decimals. Nothing outside the years 1 to 9999, which stands for "never"."""
     if not FIRST_DAY * DAY_SECONDS <= seconds < (LAST_DAY + 1) * DAY_SECONDS:
         return at
+    if meaning == TIME_OF_DAY and not 0 <= seconds < DAY_SECONDS:
+        return at
     # Howard Hinnant's civil_from_days: years begin in March, and repeat every 400 from the year 0.
     seconds += 719_468 * DAY_SECONDS
     days = _over(seconds, DAY_SECONDS)
