@@ -11,11 +11,12 @@ import numpy as np
 from stream_linreg.arrays import Block, Bytes, Ints, Texts
 from stream_linreg.errors import InputError
 from stream_linreg.formats.buffers import InputBuffer
+from stream_linreg.formats.protocol import EVENTS_A_PIECE, events_a_piece
 from stream_linreg.formats.text.csv.decimal_mark import DecimalSearch
 from stream_linreg.formats.text.csv.totals import HEAD_BYTES, TOTALS_ROW, TotalsWatch
-from stream_linreg.formats.text.decoder import OVERSIZE_SAMPLE, TextDecoder
+from stream_linreg.formats.text.decoder import TextDecoder
 from stream_linreg.formats.text.dialect import Dialect
-from stream_linreg.formats.text.event import TOO_LONG
+from stream_linreg.formats.text.event import OVERSIZE_SAMPLE, TOO_LONG
 from stream_linreg.formats.text.scanner.framing import (
     JSON_LINES,
     LF,
@@ -34,19 +35,12 @@ log = logging.getLogger("stream_linreg")
 
 Decode = Callable[[], Block]
 
-# A piece has about this many events at most, since short ones take far more memory decoded than as text.
-EVENTS_A_PIECE, COSTLY_EVENTS_A_PIECE = 1 << 16, 1 << 13
 SAMPLE_BYTES = 4096
 _UNREADABLE = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "this is UTF-32 text: add --encoding utf-32",
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "this is UTF-16 text: add --encoding utf-16",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "this is a workbook or a zip archive: save or unpack it as CSV",
-    (b"PAR1\x15", b"ARROW1\0", b"Obj\x01"): "this is Parquet, Arrow or Avro: convert it to CSV or JSON Lines",
-    (
-        b"BZh91AY",
-        b"\xfd7zXZ",
-        b"\x28\xb5\x2f\xfd",
-    ): "only gzip is unpacked: pipe this through its own program",
+    (b"BZh91AY", b"\xfd7zXZ"): "only gzip and zstd are unpacked: pipe this through its own program",
 }
 
 
@@ -64,10 +58,8 @@ class TextCutter:
         decoder_for: Callable[[Dialect], TextDecoder],
     ):
         self._buffer, self._live, self._decoder_for = buffer, live, decoder_for
-        # Products multiply the memory that a block takes, and the river baseline its time.
-        costly = model.degree > 1 or model.baseline == "river"
-        self._most_events = COSTLY_EVENTS_A_PIECE if costly else EVENTS_A_PIECE
-        buffer.long_reads = not (costly or live)
+        self._most_events = events_a_piece(model)
+        buffer.long_reads = self._most_events == EVENTS_A_PIECE and not live
         self._ends_in_object = False
         self._long_first_lines: list[bytes] = []  # a sample of each
         opening = Opening(known, 0) if known else self._sniff(model, settings)
@@ -79,7 +71,9 @@ class TextCutter:
         line = 1 + len(self._long_first_lines) + int((buffer.view()[: opening.start] == self._newline).sum())
         buffer.consume(opening.start)
         self._start = buffer.offset
-        self._totals = TotalsWatch(self._dialect, b"" if live else buffer.peek(HEAD_BYTES))
+        self._totals = TotalsWatch(
+            self._dialect, b"" if live else buffer.peek(HEAD_BYTES), self._decode_lines
+        )
         self._search = DecimalSearch(model, self._dialect, live, line)
         while not live and not self._search.done:
             self._search_on()
@@ -91,7 +85,6 @@ class TextCutter:
     def _sniff(self, model: ModelSettings, settings: InputSettings) -> Opening:
         buffer = self._buffer
         while True:
-            buffer.fill()
             data, size = buffer.view(), len(buffer)
             first = data[: min(size, 8)].tobytes()
             for signatures, problem in _UNREADABLE.items():
@@ -105,6 +98,8 @@ class TextCutter:
                 pass
             except LongFirstLine:
                 self._long_first_lines += self._skip_line(LF)
+                continue
+            buffer.fill()
 
     def pieces(self) -> Iterator[Decode]:
         if self._buffer.offset == self._start:
@@ -120,6 +115,9 @@ class TextCutter:
 
     def ends_mid_event(self) -> bool:
         return self._buffer.tail[-1:] not in (b"\n", b"\r") if self.terminators else self._ends_in_object
+
+    def _decode_lines(self, data: Bytes, size: int) -> Block:
+        return self._decoder_for(self._dialect).decode_lines(data, size)
 
     def _refuse(self, sample: bytes, reason: str = TOO_LONG) -> Decode:
         return partial(self._decoder_for(self._dialect).refuse, sample, reason)
@@ -137,9 +135,11 @@ class TextCutter:
         search.feed(buffer.view(), self._start + search.searched - buffer.offset, size, final)
 
     def _take_objects(self, starts: Ints, ends: Ints) -> Decode:
-        return partial(
-            self._decoder_for(self._dialect).decode, Texts(self._buffer.take(int(ends[-1])), starts, ends)
+        decoder, records = (
+            self._decoder_for(self._dialect),
+            Texts(self._buffer.take(int(ends[-1])), starts, ends),
         )
+        return lambda: decoder.unpack(records).block
 
     def _take_lines(self, size: int) -> Iterator[Decode]:
         while size > 0:
@@ -153,16 +153,16 @@ class TextCutter:
             size -= part
 
     def _take_rows(self, size: int) -> Iterator[Decode]:
-        """Like `_take_lines`, but a row of totals waits until it is known whether it is the last."""
+        """Like `_take_lines`, but a row of totals waits until it is known whether the table ends there."""
         buffer = self._buffer
         rows = self._totals.rows_before(buffer.view(), size, buffer.offset - self._start)
         if (buffer.interruption and self._live) or len(buffer) > MAX_EVENT_BYTES:
             rows = size
         yield from self._take_lines(rows)
         if rows < size and buffer.complete and size - rows == len(buffer):
-            row = buffer.peek(len(buffer)).splitlines()[0]
-            buffer.consume(len(buffer))
-            yield self._refuse(row, TOTALS_ROW)
+            end = lines_end(buffer.view(), 0, len(buffer), self._delimiter, self._newline, True, True)
+            yield self._refuse(buffer.take(end)[:end].tobytes().rstrip(b"\r\n"), TOTALS_ROW)
+            yield from self._take_rows(len(buffer))
 
     def _lines(self) -> Iterator[Decode]:
         buffer, search = self._buffer, self._search
