@@ -39,13 +39,17 @@ def _short(content: bytes) -> int:
     return xxhash.xxh32_intdigest(content)
 
 
+def path_code(path: str) -> int:
+    return _short(os.fsencode(os.path.realpath(path)))
+
+
 class FileIdentity:
     """What can be told of a file from its path and first events. `buffer` is at the first event."""
 
     def __init__(self, path: str, buffer: InputBuffer, cutter: Cutter) -> None:
         self._start, self._head = buffer.offset, buffer.peek(HEAD_BYTES)
         self.cutter, self._buffer = cutter, buffer
-        self.path = _short(os.fsencode(os.path.realpath(path)))
+        self.path = path_code(path)
         self.first_event = _short(cutter.first_event(self._head))
 
     def half(self, length: int) -> int:
@@ -68,6 +72,7 @@ class Ledger:
     def __init__(self, saved: Iterable[str]) -> None:
         self._encoded: dict[Bookmark, str] = {}
         self._by_first_event: defaultdict[int, set[Bookmark]] = defaultdict(set)
+        self._by_digest: defaultdict[int, set[Bookmark]] = defaultdict(set)
         self._latest_by_path: dict[int, Bookmark] = {}
         for text in saved:
             self.record(Bookmark.decode(text), None)
@@ -80,17 +85,24 @@ class Ledger:
         if previous in self._encoded and previous is not None and previous.path == mark.path:
             del self._encoded[previous]
             self._by_first_event[previous.first_event].discard(previous)
+            self._by_digest[previous.digest].discard(previous)
+            if not self._by_digest[previous.digest]:
+                del self._by_digest[previous.digest]
         self._encoded[mark] = mark.encode()
         self._by_first_event[mark.first_event].add(mark)
+        self._by_digest[mark.digest].add(mark)
         self._latest_by_path[mark.path] = mark
 
-    def latest_at(self, file: FileIdentity) -> Bookmark | None:
-        """The mark of whatever file was last read at this one's path."""
-        return self._latest_by_path.get(file.path)
+    def latest_at(self, path: int) -> Bookmark | None:
+        """The mark of whatever file was last read at the path with this code."""
+        return self._latest_by_path.get(path)
+
+    def with_digest(self, digest: int) -> set[Bookmark]:
+        return self._by_digest.get(digest, set())
 
     def candidates(self, file: FileIdentity) -> list[Bookmark]:
         """The marks that may be this file's, shortest first."""
-        latest = self.latest_at(file)
+        latest = self.latest_at(file.path)
         return sorted(self._by_first_event.get(file.first_event, set()) | ({latest} if latest else set()))
 
 
