@@ -42,7 +42,7 @@ from stream_linreg.learn import sgd
 from stream_linreg.loss import link
 from stream_linreg.monitor import layout as at
 from stream_linreg.monitor import scoring
-from stream_linreg.monitor.cases import HELD, LONE
+from stream_linreg.monitor.cases import HELD
 from stream_linreg.series.layout import EVENT_FLOATS
 
 
@@ -152,20 +152,20 @@ def _take(
             if y == y:
                 goal, counts_at_all, slot = link(y, parts.link), note[memos.WEIGHT] > 0, 0
                 if held_timed is not None:
-                    slot = series.scratch.found[0].slot
+                    slot, parts.case[0].effect = series.scratch.found[0].slot, series.scratch.event[0].effect
                 # A label that was held back comes with the event that let it go.
                 verdict = steps.judge(parts, work, i - (due != join.EMPTY), row, y, predictions, slot, learns)
-                teaches_size = learns and counts_at_all and verdict & (HELD | LONE) != HELD
-                learns = teaches_size and not verdict & HELD
+                may_learn = learns and counts_at_all
+                learns = may_learn and not verdict & HELD
                 counts.passed_over += not learns
                 if learns:
                     scoring.add_to_mean(parts.scores.head[0], y)
                 if held_timed is not None:
                     if counts_at_all:
                         timed.score(parts, series, y, goal, predictions)
-                        timed.keep(parts, series, row, given, teaches_size, verdict & HELD != 0)
+                        timed.keep(parts, series, row, given, may_learn, verdict & HELD != 0)
                 elif counts_at_all:
-                    if teaches_size:
+                    if may_learn:
                         steps.learn_error(parts, work, row, 0)
                     wild_size = steps.learn(parts, row, goal, experts, mix, given) if learns else np.inf
                     steps.score(parts, y, goal, predictions, wild_size, verdict)

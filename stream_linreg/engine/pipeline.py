@@ -26,6 +26,7 @@ from stream_linreg.join.kernels import EMPTY
 from stream_linreg.join.waiting import Waiting, bad_labels
 from stream_linreg.learn.learner import Learner
 from stream_linreg.monitor.baseline import RiverBaseline
+from stream_linreg.monitor.layout import REFIT
 from stream_linreg.monitor.monitor import Monitor
 from stream_linreg.monitor.scales import Scales
 from stream_linreg.residuals.layout import note_length
@@ -107,16 +108,24 @@ class Pipeline:
         results = np.empty(size), faults, withheld, out
         return k.Work(self.encoder.cells(block), outside, *results, weights, 0, NO_HOOK, NO_HOOK)
 
-    def hooked(self, work: k.Work, lines: Lines | None, explains: bool, held: Held | None = None) -> k.Work:
+    def hooked(self, work: k.Work, lines: Lines | None, mode: int, held: Held | None = None) -> k.Work:
         """With the options' kernels, which are shown the arrays as they now are."""
         rows, fixed, series = self.refits.window.open, self.monitor.scores.fixed, self.series
         if lines or self.residuals.are_needed:
             if series:
                 series.add_watches()
             watches, records = series.arrays.watches if series else None, lines.records if lines else NO_LINES
-            hook = self.residuals.hook(held or self._assessing, rows, fixed, watches, work.out, records)
+            hook = self.residuals.hook(
+                held or self._assessing,
+                rows,
+                fixed,
+                watches,
+                work.out,
+                records,
+                mode & k.SERVE in (REFIT, k.BEST),
+            )
             work = work._replace(assess=hook, note_length=note_length(len(self.residuals.levels)))
-        if explains:
+        if mode & k.EXPLAIN:
             learned = series.taken if series else self.refits.window.learned
             arrays = series.arrays if series else None
             hook = self._explainer.hook(work.cells, rows, fixed, learned, self.learner.model, arrays)
@@ -159,7 +168,7 @@ class Pipeline:
             work.faults[list(rejects)] = REJECTED
         if self.waiting:
             self.join.put(self.waiting.admit(block), check=beside)
-        self._work.put(self.hooked(work, lines, explains), check=beside)
+        self._work.put(self.hooked(work, lines, mode), check=beside)
         self._hold_timed(stamped, check=beside)
         held = self.parts.address, self._work.address, self.join.address, self._timed.address
         run = self.kernel = self.kernel or kernel.run.like(*held, 0, 0, 0)
@@ -191,7 +200,7 @@ class Pipeline:
                 self.waiting.turn_page()
             if not self.series or progress["reason"] != k.NO_ROOM or self.series.make_room():
                 self.attend()
-            self._work.put(self.hooked(work, lines, explains))
+            self._work.put(self.hooked(work, lines, mode))
             self._hold_timed(stamped)
             if beside:
                 self.refits.start()

@@ -51,4 +51,4 @@ class Single:
             self.learn = int
 
     def _hold(self) -> None:
-        self._held.put(self._pipeline.hooked(self._work, None, False, self._assessing))
+        self._held.put(self._pipeline.hooked(self._work, None, SGD, self._assessing))

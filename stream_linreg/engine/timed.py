@@ -141,10 +141,14 @@ def score(parts: Parts, series: Series, y: float, goal: float, predictions: Vect
 
 @inline
 def keep(parts: Parts, series: Series, row: int, given: Vector, learns: bool, is_held_out: bool) -> None:
-    """Keep the target for its key's history, which even a frozen model needs, and its row for a lesson."""
+    """Keep the target for its key's history, which even a frozen model needs, and its row for a lesson.
+
+    In place of one that an alert holds out, the history gets its forecast, and so keeps up with the seasons.
+    """
     head, event, slot = series.head[0], series.scratch.event[0], series.scratch.found[0].slot
-    if likely(slot != NONE and not is_held_out):
-        pending.add(series, series.keys[u64(slot)], event.time, event.goal, event.effect)
+    if likely(slot != NONE):
+        goal = event.forecast if is_held_out else event.goal
+        pending.add(series, series.keys[u64(slot)], event.time, goal, event.effect)
     head.taken += learns and not is_held_out
     if learns and likely(queue.admits(series.queue, head.taken)):
         now = series.clock[0]

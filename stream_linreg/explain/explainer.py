@@ -25,6 +25,7 @@ _NO_FORECAST = k.Forecast(
     np.zeros(0, at.EVENT),
     np.zeros(0, at.FOUND),
     np.zeros(0, at.BLEND),
+    np.zeros(0, at.KEY),
     np.zeros((0, 0), at.WEIGHTS),
     np.zeros(0),
     np.zeros(0, np.int32),
@@ -41,14 +42,19 @@ class Explainer:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self._held = encoder, Held()
-        self._place_of, self._used = np.zeros(k.PARTS, np.int32), np.zeros(1, np.int64)
+        self._met, self._order, self._used = (
+            np.zeros(k.PARTS, k.MET),
+            np.zeros(k.PARTS, np.int32),
+            np.zeros(2, np.int64),
+        )
 
     def begin(self, size: int) -> None:
         starts, ends, learned, model = np.zeros((4, size), np.int64)
         self._found = k.Found(
             starts, ends, np.empty(0, np.int32), np.empty(0), np.full(size, np.nan), learned, model
         )
-        self._used[0] = 0
+        self._met[self._order[: self._used[1]]] = 0
+        self._used[:] = 0
 
     def hook(
         self, cells: Cells, rows: Rows, fixed: Models, learned: Ints, sgd: Model | None, series: Series | None
@@ -68,7 +74,7 @@ class Explainer:
                 scratch.event,
                 scratch.found,
                 series.blend,
-                series.weights,
+                series.keys, series.weights,
                 scratch.inputs,
                 series.number_places,
             )
@@ -82,7 +88,8 @@ class Explainer:
                 *again,
                 forecast,
                 learned,
-                self._place_of,
+                self._met,
+                self._order,
                 self._used,
                 found,
             )
@@ -91,17 +98,16 @@ class Explainer:
 
     def reasons(self, models: Sequence[str]) -> Reasons:
         """`models` are the names of those in SGD's lane and the refit's."""
-        found = self._found
-        parts, is_used = found.parts[: self._used[0]], np.zeros(k.PARTS, np.bool_)
-        is_used[parts] = True
-        used, names = np.flatnonzero(is_used), dict[str, None]()
-        for part in used[::-1].tolist():  # fields first, since one may be called `a*b`
+        met, names = self._order[: self._used[1]].tolist(), dict[int, str]()
+        taken = set[str]()
+        for part in sorted(met, reverse=True):  # fields first, since one may be called `a*b`
             name = self._name(part)
-            while name in names:
+            while name in taken:
                 name += "#"
-            names[name] = None
-        self._place_of[used[::-1]] = np.arange(len(used))
-        return Reasons(*found._replace(parts=self._place_of[parts]), list(names), models)
+            names[part] = name
+            taken.add(name)
+        found = self._found._replace(parts=self._found.parts[: self._used[0]])
+        return Reasons(*found, [names[part] for part in met], models)
 
     def _name(self, part: int) -> str:
         vocabulary = self._encoder.vocabulary

@@ -15,7 +15,7 @@ from stream_linreg.features.kernels import find_row
 from stream_linreg.jit import Kernel, inline, subroutine
 from stream_linreg.jit.hooks import Hook, call_hook
 from stream_linreg.jit.vector import LANES, Records, load, total
-from stream_linreg.jit.words import i64, u32, u64
+from stream_linreg.jit.words import i64, rarely, u32, u64
 from stream_linreg.learn.model import INTERCEPT, LEVELS, SLOPES, Model
 from stream_linreg.learn.terms import sparse_theta
 from stream_linreg.levels.layout import ABSENT, Table
@@ -23,12 +23,16 @@ from stream_linreg.levels.table import penalised, weigh
 from stream_linreg.linear import Models
 from stream_linreg.monitor.layout import REFIT, SGD
 from stream_linreg.series import layout as series
+from stream_linreg.series.own import CLIP, unit_of
 
 # Parts are numbered: these two, then the crosses, the products by their columns, and the fields.
 HISTORY, UNNAMED, CROSSES = range(3)
 PRODUCTS = CROSSES + limits.MAX_CROSSES
 FIELDS = PRODUCTS + limits.MAX_COLUMNS
 PARTS = FIELDS + limits.MAX_FIELDS
+
+# A part's place in `order`, the last event that had it, and where its share is. The first two count from 1.
+MET = np.dtype([(name, np.int32) for name in ("number", "event", "at")])
 
 
 class Forecast(NamedTuple):
@@ -37,6 +41,7 @@ class Forecast(NamedTuple):
     event: Records
     found: Records
     blend: Records
+    keys: Records
     weights: Records
     inputs: Floats
     number_places: Indices
@@ -66,19 +71,28 @@ class Explaining(NamedTuple):
     spare: Rows
     forecast: Forecast
     learned: Ints
-    place_of: Indices  # scratch: by part, where in `found` it last went
-    used: Ints  # of the room in `found`
+    met: Records  # by part
+    order: Indices  # the parts that the block has met
+    used: Ints  # of the room in `found`, and of `order`
     found: Found
 
 
 @inline
 def _add(state: Explaining, i: int, part: int, share: float) -> None:
-    found, at = state.found, state.place_of[u64(part)]
-    if not (found.starts[u64(i)] <= at < found.ends[u64(i)] and found.parts[u32(at)] == part):
-        at = state.place_of[u64(part)] = found.ends[u64(i)]
-        found.parts[u32(at)], found.shares[u32(at)] = part, 0.0
-        found.ends[u64(i)] += 1
-    found.shares[u32(at)] += share
+    found, met, used = state.found, state.met[u64(part)], state.used
+    if met.event == i + 1:
+        found.shares[u32(met.at)] += share
+        return
+    if rarely(met.number == 0):
+        state.order[used[1]], met.number, used[1] = part, used[1] + 1, used[1] + 1
+    at = used[0]
+    found.parts[u64(at)], found.shares[u64(at)], met.event, met.at, used[0] = (
+        met.number - 1,
+        share,
+        i + 1,
+        at,
+        at + 1,
+    )
 
 
 @inline
@@ -161,13 +175,33 @@ def _add_fixed(state: Explaining, i: int, row: int, which: int, factor: float) -
 
 
 @inline
+def _own_slope(forecast: Forecast, k: int) -> float:
+    """Of the forecast, on input `k` of its key's filters."""
+    event, weights, slope = (
+        forecast.event[0],
+        forecast.weights[forecast.found[0].slot, k // LANES].weights,
+        0.0,
+    )
+    for which in range(series.FILTERS):
+        if event.lanes[series.OWN_CAUTIOUS + which] != event.shared:
+            slope += weights[which, k % LANES] * forecast.blend[0].weights[series.OWN_CAUTIOUS + which]
+    return slope
+
+
+@inline
 def _model_factors(forecast: Forecast, has_refit: bool) -> tuple[float, float]:
     """What a unit of SGD's prediction adds to the forecast, and one of the refit's."""
     blend, event = forecast.blend[0], forecast.event[0]
     sgd, refit, own = 0.0, 0.0, 1.0
-    if event.spread > 0:
-        sgd, refit = blend.weights[series.SGD], blend.weights[series.REFIT]
-        own = blend.weights[series.OWN_CAUTIOUS] + blend.weights[series.OWN_BOLD]
+    if event.spread > 0 and forecast.found[0].basis == series.ALL:
+        sgd, refit, own = blend.weights[series.SGD], blend.weights[series.REFIT], 0.0
+        # The shared forecast is also in a key's inputs, unless they are cut off: once as it is, then negated.
+        bound = CLIP * unit_of(forecast.keys[forecast.found[0].slot], event)
+        for which in range(series.FILTERS):
+            own += blend.weights[series.OWN_CAUTIOUS + which]
+        for k in range(1, LANES):
+            if 0 < abs(forecast.inputs[k]) < bound:
+                own += _own_slope(forecast, k) * (1.0 if k == 1 else -1.0)
     sgd, refit = sgd + own * (1.0 - blend.refit_share), refit + own * blend.refit_share
     scale = forecast.found[0].scale if forecast.found[0].basis == series.ALL else 0.0
     return (sgd * scale, refit * scale) if has_refit else ((sgd + refit) * scale, 0.0)
@@ -177,19 +211,14 @@ def _model_factors(forecast: Forecast, has_refit: bool) -> tuple[float, float]:
 def _finish_forecast(state: Explaining, i: int) -> float:
     """Add the key's own slopes. What is left of the forecast is its history's. Gives the base."""
     forecast, found = state.forecast, state.found
-    event, slot = forecast.event[0], forecast.found[0].slot
+    event = forecast.event[0]
     for k in range(
         len(forecast.number_places) if event.spread > 0 and forecast.found[0].basis == series.ALL else 0
     ):
-        slope = 0.0
-        for which in range(series.FILTERS):
-            weight = forecast.weights[slot, 1 + k // LANES].weights[which, k % LANES]
-            is_used = event.lanes[series.OWN_CAUTIOUS + which] != event.shared
-            slope += is_used * weight * forecast.blend[0].weights[series.OWN_CAUTIOUS + which]
         column = i64(state.fixed.dense[forecast.number_places[k]])
-        _add_column(state, i, column, slope * forecast.inputs[LANES + k], False)
+        _add_column(state, i, column, _own_slope(forecast, LANES + k) * forecast.inputs[LANES + k], False)
     left = event.forecast - event.offset
-    for at in range(found.starts[i], found.ends[i]):
+    for at in range(found.starts[i], state.used[0]):
         left -= found.shares[at]
     _add(state, i, HISTORY, left)
     return float(event.offset)
@@ -207,7 +236,7 @@ def _explain(held: Any, which: int, i: int, row: int) -> int:
     """Of event `i`, as the model in lane `which` predicts it; or of the forecast that has just been made."""
     state: Explaining = held[0]
     found, is_forecast, base = state.found, len(state.forecast.event) > 0, 0.0
-    found.starts[i] = found.ends[i] = state.used[0]
+    found.starts[i] = state.used[0]
     if not state.is_live:
         _find_levels(state.tables, state.levels, state.cells, i, state.scratch, state.spare)
     factors = (1.0, 0.0) if which == SGD else (0.0, 1.0)
@@ -219,7 +248,7 @@ def _explain(held: Any, which: int, i: int, row: int) -> int:
         elif factors[model] != 0:
             base = _add_fixed(state, i, row, model, factors[model])
     found.base[i] = _finish_forecast(state, i) if is_forecast else base
-    found.learned[i], found.model[i], state.used[0] = state.learned[0], which, found.ends[i]
+    found.learned[i], found.model[i], found.ends[i] = state.learned[0], which, state.used[0]
     return 0
 
 

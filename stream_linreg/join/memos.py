@@ -16,8 +16,8 @@ from stream_linreg.levels.table import find
 
 _NOTE = 2 * LANES
 
-# The start of a note. FORM tells what the rest holds, and is 0 for nothing. An event that is HELD_OUT by an
-# alert teaches only how large errors are.
+# The start of a note. FORM tells what the rest holds, and is 0 for nothing. HELD_OUT is 0, unless
+# an alert keeps the event from the models.
 LENGTH, WEIGHT, FORM, HELD_OUT, SHORTEST_NOTE = range(5)
 
 

@@ -16,6 +16,7 @@ CASE = np.dtype(
         ("predictions", VECTOR),  # in the monitor's lanes
         ("unit", np.float64),  # the recent size of its key's errors; 1 without --time or --key
         ("y", np.float64),
+        ("effect", np.float64),  # of its features on y, under --time or --key
         ("share", np.float64),  # its weight over the usual one
         ("slot", np.int64),  # its key's, or negative if that is not held; 0 without --time or --key
         ("learns", np.int64),

@@ -18,7 +18,9 @@ QUICK, SLOW = 4.0, 64.0  # events in each chart's mean
 MARGIN = 14.0
 RELEASE, HELD_AT = 0.6, 1.2  # of the limit: where an alert ends, and how far past the limit a chart may go
 CALM = 2.5  # deviations, past which the slow chart is no guide to its usual movement: a ramp would hide in it
+LONG_RUN = 6 * SLOW  # events on one side, which noise seldom lasts
 SETTLED = 500  # events of a key, after which the slow chart's usual movement is known
+YOUNG = 3_000  # events
 MEMORY = 10_000.0  # events, in a usual movement
 GRACE = 256  # events that are learned once a change is accepted
 RENEWALS = (128, 512, 2048, 8192)  # counts at which the reference is copied anew, while the model still gains
@@ -50,11 +52,15 @@ def _follow_reference(watch: Record, distance: float, limit: float) -> None:
         reach = limit * max(1.0, 2.0 * deviation)
         value = _clipped((distance - watch.anchor) / watch.size * GAUSSIAN_SIZE, reach)
         bound = limit * deviation if is_settled else math.inf
-        watch.slow, watch.has_crept = _chart(watch.slow, value, SLOW, bound, watch.has_crept)
+        slow, watch.has_crept = _chart(watch.slow, value, SLOW, bound, watch.has_crept)
+        watch.slow, watch.run = slow, min(watch.run + 1, 1 << 31) if slow * watch.slow > 0 else 0
     if not is_settled or abs(watch.slow) < CALM * deviation:
         shift, rate = distance - watch.anchor, max(2.0 / (watch.count + 2.0), 1.0 / MEMORY)
         shift = _clipped(shift, 10.0 * watch.size) if watch.size > 0 else shift
-        watch.anchor += shift / (watch.count + 1.0)
+        # While the model is young, what it makes of the features still moves. So the anchor forgets that.
+        watch.anchor += shift / (1.0 + max(watch.count / 4.0, watch.count - YOUNG))
+        # A ramp keeps to one side for long. So does a trend that was always there, but for most of its life.
+        rate *= not LONG_RUN < watch.run < watch.count / 2
         watch.size += (abs(shift) - watch.size) * rate if watch.count else 0.0
         watch.wander += (watch.slow * watch.slow - watch.wander) * rate
 

@@ -52,7 +52,8 @@ def _offer(state: Assessing, i: int, row: int) -> None:
     note[FORM], note[at.SERVED_BY], note[at.SIGMA] = head.form, served, np.nan
     quantiles.note_key(spread, note, unit, case.unit)
     features = scale.of_features(spread, state.rows, row, state.rest[0].rest)
-    for model in range(1 if head.is_series else at.MODELS):
+    note[at.CENTRE + lanes.REFIT] = np.nan
+    for model in range(state.models):
         centre, errors = _as_error(head.link, case.predictions[model]), spread.errors[model]
         relative = quantiles.offer(spread, note, model, centre, features, shifts)
         if model == served and errors.seen >= quantiles.WARM_UP:
@@ -81,13 +82,14 @@ def _judge(state: Assessing, i: int, row: int) -> int:
                 quantiles.tally(state, model if into == at.SERVED else into, into, case.y, note[WEIGHT])
         is_watched = head.alert > 0 and case.slot >= 0 and spread.errors[model].seen >= FIRST_ALERT
         if is_watched and z == z and note[WEIGHT] > 0:
-            watch, distance = state.watches[u64(case.slot), 0], goal
+            watch, distance = state.watches[u64(case.slot), 0], goal - case.effect
             if not head.is_series:
                 reference = lane(linear.evaluate(state.fixed, state.rows, row), lanes.REFERENCE)
                 distance = (goal - _as_error(head.link, reference)) / note[at.SIGMA]
                 distance = distance if watch.count >= alerts.RENEWALS[0] and abs(distance) < np.inf else z
             is_alert, verdict = alerts.judge(head, watch, z, distance, case.learns != 0)
             head.alerts += is_alert
+    note[HELD_OUT] = verdict & (cases.HELD | cases.LONE)
     if len(state.lines):
         line = state.lines[u64(i)]
         line.y, line.y_pred, line.z, line.slot, line.alert = case.y, served, z, case.slot, is_alert
@@ -97,18 +99,25 @@ def _judge(state: Assessing, i: int, row: int) -> int:
 @inline
 def _learn(state: Assessing, row: int) -> None:
     spread, note, case, head = state.spread, state.note, state.case[0], state.spread.head[0]
-    if note[FORM] != head.form or not abs(note[at.GOAL] - note[at.CENTRE]) < np.inf:
+    if (
+        note[FORM] != head.form
+        or note[HELD_OUT] == cases.HELD
+        or not abs(note[at.GOAL] - note[at.CENTRE]) < np.inf
+    ):
         return
     head.delay = max(head.lessons - note[at.OFFERED_AT], head.delay - 0.1)
     share, rest, unit = min(case.share, HEAVIEST), state.rest[0].rest, note[at.UNIT]
     # An alert counts as an error of the least size that would raise one.
     most = head.alert * note[at.SIGMA] if note[HELD_OUT] else np.inf
-    features = scale.of_features(spread, state.rows, row, rest)
-    for model in range(0 if head.is_series else at.MODELS - 1, -1, -1):  # SGD's last, as it moves the shape
+    is_stale = head.lessons != note[at.OFFERED_AT]  # then the shape has moved since
+    features = scale.of_features(spread, state.rows, row, rest) if is_stale else 0.0
+    for model in range(at.MODELS - 1, -1, -1):  # SGD's last, as it moves the shape
         errors, traits = spread.errors[model], quantiles.traits_of(note, model)
         size = abs(note[at.GOAL] - note[at.CENTRE + model])
         if size < np.inf:
-            relative = scale.factor(spread, features, traits) * unit
+            relative = (
+                scale.factor(spread, features, traits) * unit if is_stale else note[at.RELATIVE + model]
+            )
             size, width = min(size, most), relative * scale.mean_size(errors)
             quantiles.learn(spread, note, model, width, share)
             if model == lanes.SGD and width > 0 and errors.seen >= quantiles.WARM_UP:
@@ -125,16 +134,14 @@ def _learn(state: Assessing, row: int) -> None:
 
 
 def _assess(held: Any, step: int, i: int, row: int) -> int:
-    state: Assessing = held[0]
-    verdict = 0
+    """Each step reads what is held for itself, since all that any of them uses would else be loaded."""
+    if step == cases.JUDGE:
+        return _judge(held[0], i, row)
     if step == cases.OFFER:
-        _offer(state, i, row)
-    elif step == cases.JUDGE:
-        verdict = _judge(state, i, row)
-        state.note[HELD_OUT] = verdict & cases.HELD
+        _offer(held[0], i, row)
     else:
-        _learn(state, row)
-    return verdict
+        _learn(held[0], row)
+    return 0
 
 
 def _offer_each(hook: Hook, case: Records, model: int, centres: Floats, units: Floats, slots: Ints) -> None:
@@ -151,5 +158,5 @@ def mean_size_of(errors: Records, model: int) -> float:
     return scale.mean_size(errors[model])
 
 
-assess = Kernel(_assess, callee_folders=(".", "join", "monitor"), keeps_gil=True)
+assess = Kernel(_assess, callee_folders=(".", "join", "learn", "monitor"), keeps_gil=True)
 offer_each = Kernel(_offer_each, callee_folders=("monitor",))

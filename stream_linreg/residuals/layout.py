@@ -30,7 +30,8 @@ HEAD = np.dtype(
 
 # Eight numbers, one in each lane. With z = (x − mean) / deviation, each adds to the logarithm of the scale
 # slope·z + bend·(|z| − 0.8), or `missing`.
-NUMBERS = np.dtype([(name, VECTOR) for name in ("count", "mean", "deviation", "slope", "bend", "missing")])
+DESCRIBED = ("mean", "deviation", "slope", "bend", "missing")
+NUMBERS = np.dtype([(name, VECTOR) for name in ("count", "per_deviation", *DESCRIBED)])
 # A column of the tail adds its weight wherever it is present.
 INDICATOR = np.dtype(_of(np.float64, "count weight"))
 
@@ -58,6 +59,7 @@ WATCH = np.dtype(
         ("wander", np.float32),  # the mean square of `slow`
         ("lessons", np.uint32),
         ("count", np.uint32),  # events since it began, or since a change was accepted
+        ("run", np.uint32),  # events since `slow` changed its sign
         ("streak", np.uint32),  # of alerts
         ("grace", np.uint16),  # events that will yet be learned, whatever their errors
         *_of(np.bool_, "has_jumped has_crept"),
@@ -65,11 +67,11 @@ WATCH = np.dtype(
     align=True,
 )
 
-# The rest of a note. CENTRE and TRAIT have a place for each model, and TRAIT_OF_KEY for each such trait.
+# The rest of a note. CENTRE, RELATIVE and TRAIT have a place for each model, and TRAIT_OF_KEY has two.
 OFFERED_AT, KEY_OFFERED_AT, FLOOR, SERVED_BY, GOAL, UNIT, RECENT, SIGMA = range(
     SHORTEST_NOTE, SHORTEST_NOTE + 8
 )
-CENTRE, TRAIT, TRAIT_OF_KEY, QUANTILES = range(SIGMA + 1, SIGMA + 9, 2)
+CENTRE, RELATIVE, TRAIT, TRAIT_OF_KEY, QUANTILES = range(SIGMA + 1, SIGMA + 11, 2)
 
 LINE = np.dtype([*_of(np.float64, "y y_pred z"), ("slot", np.int32), ("alert", np.bool_)], align=True)
 
@@ -103,3 +105,4 @@ class Assessing(NamedTuple):
     fixed: Models  # among them the reference
     out: Floats  # a row of predictions, then one for each level
     lines: Records  # by event; empty if none are kept
+    models: int  # whose errors are followed

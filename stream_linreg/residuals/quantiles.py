@@ -75,7 +75,7 @@ def offer(spread: Spread, note: Floats, model: int, centre: float, features: flo
     )
     traits = traits_of(note, model)
     relative = scale.factor(spread, features, traits) * unit if unit > 0 else np.nan
-    width = relative * mean_size
+    width, note[u64(at.RELATIVE + model)] = relative * mean_size, relative
     inputs, below = _inputs(spread, traits), -np.inf
     for k in range(len(spread.levels)):
         multiple, value = spread.multiples[u64(model), u64(k)], np.nan
@@ -136,7 +136,9 @@ def learn(spread: Spread, note: Floats, model: int, width: float, share: float) 
         multiple.seen += 1
         constant = abs(multiple.terms[at.CONSTANT])
         if width > 0:
-            pace = level.pace * max(1.0, constant / (abs(level.start) + 1.0))  # a heavy tail is thinner
+            pace = (
+                level.pace + max(constant - abs(level.start), 0.0) * rarity
+            )  # a heavy tail is thin that far out
             step = (level.level - (goal <= value)) * (share * pace / memory)
             if constant < FARTHEST or step * multiple.terms[at.CONSTANT] < 0:
                 store(multiple.terms, load(multiple.terms) + paces * step)

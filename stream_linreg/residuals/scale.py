@@ -25,6 +25,7 @@ from stream_linreg.jit.vector import (
     where_less,
 )
 from stream_linreg.jit.words import u32, u64
+from stream_linreg.learn.preconditioner import is_sampled
 from stream_linreg.residuals.layout import Spread
 
 GAUSSIAN_SIZE = math.sqrt(2 / math.pi)  # the mean of |z|
@@ -35,6 +36,7 @@ NUMBER_MEMORY = 10_000.0  # lessons, in a number's mean and deviation
 START, MEMORY = 10.0, 200.0  # lessons a number; a trait counts as one number of five
 TRAITS = 5.0
 GAIN = 2.0  # of a rate of 1 / t, which at 1 would never forget its first steps
+MATURE, SAMPLE = 50_000, 4  # lessons, after which the numbers take one in so many, for speed
 INDICATOR_START, INDICATOR_MEMORY = 8.0, 1000.0
 LARGEST = 8.0  # scales at which an error is cut off
 QUICK, STEADY, USUAL = 16.0, 100.0, 2000.0  # lessons in the means of the errors' size
@@ -45,7 +47,7 @@ DELAYS = 3.0  # that the steady mean spans at least, since what is that recent i
 @inline
 def standardised(numbers: Record, x: Vector) -> Vector:
     """0 for a number that is missing, or has never moved."""
-    z = (x - load(numbers.mean)) / load(numbers.deviation)
+    z = (x - load(numbers.mean)) * load(numbers.per_deviation)
     return where_less(absolute(z), np.inf, minimum(maximum(z, -FARTHEST), FARTHEST), 0.0)
 
 
@@ -81,12 +83,12 @@ def factor(spread: Spread, features: float, traits: Vector) -> float:
 
 
 @inline
-def _step(numbers: Record, x: Vector, step: float, has_gaps: Vector) -> None:
-    """`has_gaps` is 1 in the lanes that hold a number, and 0 in the spare ones."""
+def _step(numbers: Record, x: Vector, step: float, used: Vector) -> None:
+    """`used` is 1 in the lanes that hold a number, and 0 in the spare ones."""
     z, present = standardised(numbers, x), where_less(-np.inf, x, 1.0, 0.0)
     store(numbers.slope, load(numbers.slope) + z * step)
     store(numbers.bend, load(numbers.bend) + _bent(numbers, x, z) * step)
-    store(numbers.missing, load(numbers.missing) + (has_gaps - present) * step)
+    store(numbers.missing, load(numbers.missing) + (used - present) * step)
 
     count, mean, deviation = load(numbers.count) + present, load(numbers.mean), load(numbers.deviation)
     rate, reach = present / minimum(maximum(count, 1.0), NUMBER_MEMORY), deviation * 30.0
@@ -95,7 +97,9 @@ def _step(numbers: Record, x: Vector, step: float, has_gaps: Vector) -> None:
     size = where_less(1.0, count, absolute(shift) * (1 / GAUSSIAN_SIZE), 0.0)
     store(numbers.count, count)
     store(numbers.mean, mean + shift * rate)
-    store(numbers.deviation, deviation + (size - deviation) * rate)
+    deviation += (size - deviation) * rate
+    store(numbers.deviation, deviation)
+    store(numbers.per_deviation, where_less(1e-150, deviation, 1.0 / deviation, 0.0))
 
 
 _LANE_NUMBERS = np.arange(float(LANES))
@@ -116,11 +120,13 @@ def learn_shape(
         spread.head[0].lessons,
         (min(ratio, LARGEST) - 1.0) * share,
     )
-    _step(spread.traits[0], traits, gradient * _rate(lessons, TRAITS), where_less(-np.inf, traits, 1.0, 0.0))
-    step = gradient * _rate(lessons, 2.0 * len(dense) + TRAITS)
-    for j in range(0, len(dense), LANES):
-        used = where_less(load(_LANE_NUMBERS), len(dense) - j, 1.0, 0.0)
-        _step(spread.numbers[u64(j >> 3)], load_padded(dense, j, len(dense)), step, used)
+    if lessons < MATURE or is_sampled(lessons, 1, SAMPLE):
+        has_trait = where_less(-np.inf, traits, 1.0, 0.0)
+        _step(spread.traits[0], traits, gradient * _rate(lessons, TRAITS), has_trait)
+        step = gradient * _rate(lessons, 2.0 * len(dense) + TRAITS)
+        for j in range(0, len(dense), LANES):
+            used = where_less(load(_LANE_NUMBERS), len(dense) - j, 1.0, 0.0)
+            _step(spread.numbers[u64(j >> 3)], load_padded(dense, j, len(dense)), step, used)
     first, end = rows.starts[u64(row)], rows.starts[u64(row + 1)]
     for c in range(u64(first), u64(end)):
         if rows.columns[c] != rest:

@@ -82,7 +82,14 @@ class Residuals:
         return bool(self.levels or self.settings.alert)
 
     def hook(
-        self, held: Held, rows: Rows, fixed: Models, watches: Records | None, out: Floats, lines: Records
+        self,
+        held: Held,
+        rows: Rows,
+        fixed: Models,
+        watches: Records | None,
+        out: Floats,
+        lines: Records,
+        serves_refit: bool,
     ) -> Hook:
         """Show the kernel the arrays as they now are."""
         tallies, watches = (
@@ -90,9 +97,10 @@ class Residuals:
             self.watch if watches is None else watches,
         )
         counts = self._vocabulary.tables.counts
+        models = at.MODELS if (self.levels or serves_refit) and not self.settings.is_series else 1
         held.put(
             at.Assessing(
-                self.spread, *tallies, self.note, self.case, watches, rows, counts, fixed, out, lines
+                self.spread, *tallies, self.note, self.case, watches, rows, counts, fixed, out, lines, models
             )
         )
         return Hook.of(kernel.assess, held)
@@ -110,7 +118,7 @@ class Residuals:
         out = np.empty((1 + len(self.levels), rows.size))
         if self.levels:
             none = no_models(self._vocabulary.numeric[:1], self._vocabulary.dense)
-            hook = self.hook(self._held, rows, none, watches, out, NO_LINES)
+            hook = self.hook(self._held, rows, none, watches, out, NO_LINES, True)
             kernel.offer_each(hook, self.case, model, centres, units, slots)
         return out[1:]
 
@@ -151,17 +159,17 @@ class Residuals:
         """All that a model's quantiles rest on without --time or --key.
 
         Let c be `y_pred`, or its logarithm under --log-target. The number `size` is log(|c| + error / 10), or
-        c itself under --log-target. A number's z is (x − mean) / deviation within ±3, and its part is
-        slope·z + bend·(|z| − √(2/π)): or `missing`, or 0 if its deviation is 0. The shape is the sum of the parts
-        of `size` and `numbers`, and of `present` for each such column that the event has, within ±12.
-        With multiples [a, b], a quantile is c + error·exp(shape)·(a + b·z of size). It is then raised to the one
-        before it and to any `floor`, and under --log-target exponentiated.
+        c itself under --log-target. A number's z is (x − mean) / deviation, within ±3. Its part is
+        slope·z + bend·(|z| − √(2/π)); or `missing`; and z and its part are 0 if its deviation is. The shape
+        sums the parts of `size` and `numbers`, and `present` for each such column of the event, within ±12.
+        With multiples [a, b], a quantile is c + error·exp(shape)·(a + b·z of size). It is raised to the one
+        before it and to any `floor`, and under --log-target it is exponentiated.
         """
         spread, columns, head = self.spread, self._vocabulary.columns, self.head
 
         def number(records: Records, place: int) -> dict[str, float]:
             record = records[place // LANES]
-            return {name: float(record[name][place % LANES]) for name in (at.NUMBERS.names or ())[1:]}
+            return {name: float(record[name][place % LANES]) for name in at.DESCRIBED}
 
         weights, multiples = spread.indicators["weight"], spread.multiples[model]
         is_known = multiples["seen"] >= quantiles.WARM_UP

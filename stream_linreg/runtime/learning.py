@@ -29,6 +29,7 @@ class Learning(Stage):
         self, engine: Engine, settings: Settings, outside: Callable[[], Predictor | None] = lambda: None
     ) -> None:
         self.engine, self._run, self._outside = engine, settings.run, outside
+        self._is_read = bool(settings.run.predictions or settings.kafka.predictions_topic)
         self._keeps_scores = bool(settings.run.scored or settings.kafka.scored_topic)
         self.saved_events = engine.events
         self._stale_since, self._refitted_at = time.monotonic(), engine.refitted_at
@@ -46,7 +47,7 @@ class Learning(Stage):
         self.unsaved = True
         if predictor := self._outside():
             return self.engine.step(block, outside=predictor.predict(block).y_pred, scored=self._keeps_scores)
-        serve, explain = self._run.own_serve, self.engine.settings.explain
+        serve, explain = self._run.own_serve, self.engine.settings.explain and self._is_read
         return self.engine.step(
             block, serve, not self._run.freeze, scored=self._keeps_scores, explain=explain
         )

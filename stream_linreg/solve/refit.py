@@ -15,6 +15,8 @@ from stream_linreg.solve.moments import Moments
 from stream_linreg.solve.problem import Problem
 from stream_linreg.solve.ridge import PENALTIES, RANK_TOLERANCE, ridge, ridge_path
 
+_ROUNDING = 1e-13  # of y's variance: smaller errors differ by rounding alone, which must not choose λ
+
 
 class Fit(NamedTuple):
     model: LinearModel
@@ -98,4 +100,5 @@ def _estimate_errors(problem: Problem, solver: Solver, penalties: Floats) -> Flo
     path = solver.path(products, penalties)
     spare = problem.size - solver.freedom(problem, penalties, path[0])
     inflation = (problem.size / np.maximum(spare, 0.5)) ** 2
-    return np.where(spare > 0.5, _squared_errors(products, path) * inflation, np.inf)
+    errors = np.maximum(_squared_errors(products, path), _ROUNDING * problem.products[-1, -1])
+    return np.where(spare > 0.5, errors * inflation, np.inf)

@@ -60,8 +60,14 @@ def test_a_forecast_is_its_keys_level_its_history_and_its_features():
     events, engine = panel(700), Engine(ModelSettings(**HOURLY))
     lines = describe_predictions(engine.step(block_of(events[:-3]), explain=True))[-300:]
     lines += describe_predictions(engine.export("best").predict(block_of(events[-3:]), explain=True))
-    for event, line in zip(events[-303:], lines, strict=True):
-        size = {"k0": 1, "k1": 30, "k2": 1e6}[event["k"]]
+    for line in lines:
         assert line["base"] + sum(line["parts"].values()) == pytest.approx(line["y_pred"])
         assert line["parts"].keys() == {"x", "history(y)"} and line["model"] == "forecast"
-        assert line["parts"]["x"] / size == pytest.approx(event["x"], abs=0.4)
+    for predict in (engine.predict, engine.export("best").predict):
+        low, high = describe_predictions(
+            predict(block_of([events[-1] | {"x": x} for x in (-0.2, 0.3)]), True)
+        )
+        assert high["parts"]["x"] - low["parts"]["x"] == pytest.approx(
+            high["y_pred"] - low["y_pred"], rel=0.02
+        )
+        assert high["y_pred"] - low["y_pred"] == pytest.approx(0.5 * 1e6, rel=0.25)

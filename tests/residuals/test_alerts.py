@@ -9,7 +9,7 @@ from stream_linreg import OnlineRegressor
 from stream_linreg.engine import Engine
 from stream_linreg.settings.model import ModelSettings
 from tests.support.blocks import block_of
-from tests.support.panels import HOUR, panel
+from tests.support.panels import DAY, HOUR, START, panel
 
 FAULT = 5_000
 STREAMS = {"plain": {}, "late": {"label_delay": 30}, "timed": {"time": "x3"}}
@@ -82,6 +82,8 @@ def test_a_spike_is_one_alert():
 
 def test_each_key_is_judged_by_its_own_errors():
     events = panel(1_500, sizes=(1, 30, 1e6))
+    for event, size in zip(events, (1, 30, 1e6) * 1_500, strict=True):  # a weekend's jump would be an alert
+        event["y"] -= size * 2 * ((event["t"] - START) // DAY % 7 >= 5)
     for event in events[-600::3]:
         event["y"] += 6 * 0.3  # of the smallest key
     engine = Engine(ModelSettings(time="t", key=("k",), horizon=float(HOUR), alert=4.0))

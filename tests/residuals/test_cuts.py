@@ -64,11 +64,14 @@ def test_any_cutting_gives_the_same_bytes(settings, seed):
     assert engine.report() == whole.report() and whole.report()["alerts"]["count"] > 5
 
 
-def test_no_target_inside_the_horizon_moves_a_quantile():
-    model = ModelSettings(**ALL | HOURLY)
+@pytest.mark.parametrize("alert", [None, 2.5])
+def test_no_target_inside_the_horizon_moves_a_quantile(alert):
+    model = ModelSettings(**ALL | HOURLY | {"alert": alert})
     for seed in range(10):
         rng = np.random.default_rng(seed)
         events, cut = events_for(HOURLY, rng), START + rng.integers(100, 280) * HOUR
+        if alert:  # an alert is judged by the labels that came before it
+            events.sort(key=lambda event: event["t"])
         changed = [e | {"y": e["y"] * -3} if e["when"] >= cut and e["y"] else e for e in events]
         blocks = (block_of([e | {"when": None} for e in each]) for each in (events, changed))
         before, after = (Engine(model).step(block).quantiles["0.95"] for block in blocks)

@@ -29,6 +29,7 @@ _KEY = _word(b',"key":"')
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _LINE_BYTES = 34 + 2 * MAX_INTEGER_BYTES  # with the punctuation of `at`, `id` and `key`
 _ESCAPE_BYTES = 6
+_SHORT_NAME = 32  # bytes; room for names up to this is quicker to set aside than to count
 _HASH, _COMMA, _BRACE = b"#,}"
 
 _NO_TEXTS = Texts(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))
@@ -188,12 +189,12 @@ def _format(
     id_bytes = sum(int(np.sum(t.ends - t.starts, where=t.starts >= 0)) for t in (ids, keys) if len(t.starts))
     part_bytes = 0
     if len(tails.starts):
-        uses, sizes = (
-            np.bincount(tails.parts, minlength=len(tails.names.starts)),
-            tails.names.ends - tails.names.starts,
+        sizes = tails.names.ends - tails.names.starts
+        names = (
+            len(tails.parts) * _SHORT_NAME if sizes.max() <= _SHORT_NAME else int(sizes[tails.parts].sum())
         )
-        part_bytes = int(uses @ (sizes + MAX_FLOAT_BYTES + 1)) + len(events) * (
-            MAX_INTEGER_BYTES + int(sizes[-1]) + 1
+        part_bytes = (
+            names + len(tails.parts) * (MAX_FLOAT_BYTES + 1) + len(events) * (MAX_INTEGER_BYTES + _SHORT_NAME)
         )
     out = np.empty(len(events) * line_bytes + id_bytes * _ESCAPE_BYTES + part_bytes + PADDING, np.uint8)
     ends = np.empty(len(events), np.int64)
