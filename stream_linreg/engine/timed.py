@@ -147,7 +147,7 @@ def keep(parts: Parts, series: Series, row: int, given: Vector, learns: bool, is
     """
     head, event, slot = series.head[0], series.scratch.event[0], series.scratch.found[0].slot
     if likely(slot != NONE):
-        goal = event.forecast if is_held_out else event.goal
+        goal = parts.case[0].stand_in if is_held_out else event.goal
         pending.add(series, series.keys[u64(slot)], event.time, goal, event.effect)
     head.taken += learns and not is_held_out
     if learns and likely(queue.admits(series.queue, head.taken)):

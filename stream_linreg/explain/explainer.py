@@ -74,7 +74,8 @@ class Explainer:
                 scratch.event,
                 scratch.found,
                 series.blend,
-                series.keys, series.weights,
+                series.keys,
+                series.weights,
                 scratch.inputs,
                 series.number_places,
             )

@@ -17,6 +17,7 @@ CASE = np.dtype(
         ("unit", np.float64),  # the recent size of its key's errors; 1 without --time or --key
         ("y", np.float64),
         ("effect", np.float64),  # of its features on y, under --time or --key
+        ("stand_in", np.float64),  # JUDGE's answer: what a key's history gets in place of a held-out target
         ("share", np.float64),  # its weight over the usual one
         ("slot", np.int64),  # its key's, or negative if that is not held; 0 without --time or --key
         ("learns", np.int64),

@@ -24,6 +24,11 @@ YOUNG = 3_000  # events
 MEMORY = 10_000.0  # events, in a usual movement
 GRACE = 256  # events that are learned once a change is accepted
 RENEWALS = (128, 512, 2048, 8192)  # counts at which the reference is copied anew, while the model still gains
+FEWEST, RANGE, YOUNG_RANGE = (
+    16,
+    5.0,
+    100.0,
+)  # events that show a range; its mean sizes; until then, deviations
 LONGEST_LONE = 2  # alerts in a row that may be chance
 
 
@@ -93,3 +98,11 @@ def judge(head: Record, watch: Record, z: float, distance: float, learns: bool) 
             watch.anchor = watch.size = watch.quick = watch.slow = watch.wander = 0.0
             watch.count, watch.grace, watch.has_jumped, watch.has_crept = 0, GRACE, False, False
     return is_alert, verdict
+
+
+@inline
+def stand_in(watch: Record, forecast: float, goal: float, effect: float, sigma: float) -> float:
+    """The forecast, within the key's usual range: forecasts of forecasts could else grow without end."""
+    if watch.count < FEWEST:
+        return goal + _clipped(forecast - goal, YOUNG_RANGE * sigma)
+    return float(watch.anchor + effect + _clipped(forecast - effect - watch.anchor, RANGE * watch.size))

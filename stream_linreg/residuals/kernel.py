@@ -89,6 +89,8 @@ def _judge(state: Assessing, i: int, row: int) -> int:
                 distance = distance if watch.count >= alerts.RENEWALS[0] and abs(distance) < np.inf else z
             is_alert, verdict = alerts.judge(head, watch, z, distance, case.learns != 0)
             head.alerts += is_alert
+            if is_alert:
+                case.stand_in = alerts.stand_in(watch, note[at.CENTRE], goal, case.effect, note[at.SIGMA])
     note[HELD_OUT] = verdict & (cases.HELD | cases.LONE)
     if len(state.lines):
         line = state.lines[u64(i)]

@@ -13,6 +13,8 @@ from stream_linreg.solve.moments import Frame, Moments
 
 # Folds are solved together while their matrices hold no more numbers than this.
 _BATCH_NUMBERS = 1 << 18
+# Of the weight, that must lie outside the heaviest fold. With less, the others are lost in rounding.
+_LEAST_REST = 1e-6
 
 
 class Split(NamedTuple):
@@ -57,6 +59,7 @@ class Problem:
         self.size = max(
             self.weight, self.rows
         )  # observations: a weight counts rows, unless they sum to fewer
+        self.can_split = frame.counts.max() < (1 - _LEAST_REST) * self.weight
         self.intercept, self._columns = intercept, columns
         scatter = (frame.offsets.T * frame.counts) @ frame.offsets
         for k in range(len(folds)):

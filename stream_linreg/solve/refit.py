@@ -81,7 +81,7 @@ def fit_moments(folds: Sequence[Moments], columns: Columns, settings: ModelSetti
 
 def cross_validate(problem: Problem, solver: Solver, penalties: Floats) -> Floats:
     """For each penalty, the mean squared error on each fold of the fit to the others."""
-    if problem.folds == 1:
+    if not problem.can_split:
         return _estimate_errors(problem, solver, penalties)
     errors = np.zeros(len(penalties))
     for fitted, held in problem.splits():

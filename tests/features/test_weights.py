@@ -43,6 +43,17 @@ def test_the_refit_is_weighted_ridge_and_sgd_comes_near(unit):
     assert served["scored"] == len(y) - 1
 
 
+@pytest.mark.parametrize("model", ["ridge", "lasso"])
+def test_one_vast_weight_breaks_no_fit_and_does_not_silence_sgd(model):
+    x, y, slopes = linear(6_000)
+    learner = OnlineRegressor(model=model, window=1_000)
+    learner.learn_many(
+        x, np.where(np.arange(len(y)) < 1_000, -y, y), np.where(np.arange(len(y)) == 500, 1e30, 1)
+    )
+    for serve in ("sgd", "refit"):
+        assert list(learner.describe(serve)["coef"].values()) == pytest.approx(slopes, abs=0.05)
+
+
 def test_local_regression_weighs_the_windows_rows():
     x, y, _ = linear(300, features=2, noise=1)
     (block := dense_block(x, y)).weights = weights = np.random.default_rng(0).integers(4, size=len(y)) * 1.0

@@ -70,6 +70,13 @@ def test_a_change_that_lasts_is_accepted_and_the_next_is_caught(settings):
     assert alerts[-50:].all() and model.report()["alerts"]["active"] == 1
 
 
+def test_a_forecast_stays_in_range_however_long_it_is_held_back():
+    x, y = sensor(120_000)
+    y[20_000:] += np.linspace(0, 5, 100_000)
+    scored = OnlineRegressor(alert=4, alert_accept=10**6, time="x3").learn_scored(x, y)
+    assert scored["alert"][40_000:].all() and np.abs(scored["residual"][100:]).max() < 20
+
+
 def test_a_spike_is_one_alert():
     x, y = sensor(FAULT)
     y[3_000] += 1e6

@@ -120,7 +120,7 @@ def _repeats(chunks: Iterable[Rows]) -> int | None:
 def _judge(problem: Problem, plan: Plan) -> str:
     if "validation" in plan.held_back:
         return "the validation file"
-    return f"{problem.folds} folds" if problem.folds > 1 else "an estimate without folds"
+    return f"{problem.folds} folds" if problem.can_split else "an estimate without folds"
 
 
 def _solve_counts(digest: Digest, spool: Spool[Rows], columns: Columns, plan: Plan) -> Result:
