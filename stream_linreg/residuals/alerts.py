@@ -22,7 +22,7 @@ LONG_RUN = 6 * SLOW  # events on one side, which noise seldom lasts
 SETTLED = 500  # events of a key, after which the slow chart's usual movement is known
 YOUNG = 3_000  # events
 MEMORY = 10_000.0  # events, in a usual movement
-GRACE = 256  # events that are learned once a change is accepted
+GRACE, CATCH_UP = 256, 32  # events that are learned once a change is accepted, and once an alert is cleared
 RENEWALS = (128, 512, 2048, 8192)  # counts at which the reference is copied anew, while the model still gains
 FEWEST, RANGE, YOUNG_RANGE = (
     16,
@@ -74,7 +74,10 @@ def _follow_reference(watch: Record, distance: float, limit: float) -> None:
 def judge(head: Record, watch: Record, z: float, distance: float, learns: bool) -> tuple[bool, int]:
     """Whether the event is an alert, and the verdict. `distance` is its target's from the reference."""
     limit, deviation = math.sqrt(head.alert * head.alert + MARGIN), _deviation(head.wander, QUICK)
-    verdict = 0
+    verdict, is_far = 0, abs(z) > head.alert
+    # A model that is held back goes stale, if it was following some usual wander. The reference does not.
+    if watch.streak > LONGEST_LONE and watch.count >= SETTLED and watch.size > 0 and not head.is_series:
+        z = (distance - watch.anchor) / watch.size * GAUSSIAN_SIZE
     if not watch.grace:
         value = _clipped(z, limit * max(1.0, 2.0 * deviation))
         watch.quick, watch.has_jumped = _chart(watch.quick, value, QUICK, limit * deviation, watch.has_jumped)
@@ -92,6 +95,8 @@ def judge(head: Record, watch: Record, z: float, distance: float, learns: bool) 
     watch.streak = min(watch.streak + 1, 1 << 31) if is_alert else 0
     if watch.grace:
         watch.grace -= 1
+    elif is_far and not is_alert:  # the reference has cleared it, so the model is stale and must catch up
+        watch.grace, watch.quick = CATCH_UP, 0.0
     elif is_alert:
         verdict |= HELD if is_shift or watch.streak > LONGEST_LONE else HELD | LONE
         if learns and watch.streak >= head.accept:

@@ -77,6 +77,14 @@ def test_a_forecast_stays_in_range_however_long_it_is_held_back():
     assert scored["alert"][40_000:].all() and np.abs(scored["residual"][100:]).max() < 20
 
 
+def test_a_brief_fault_does_not_lock_out_a_model_that_follows_a_cycle():
+    x, y = sensor(2 * FAULT)
+    y += 30 * np.sin(np.arange(len(y)) / 40)
+    y[FAULT : FAULT + 10] += 200
+    alerts = watch(x, y)[1]
+    assert alerts[FAULT : FAULT + 10].all() and alerts[FAULT + 100 :].mean() < 0.01
+
+
 def test_a_spike_is_one_alert():
     x, y = sensor(FAULT)
     y[3_000] += 1e6
