@@ -129,17 +129,16 @@ def learn(spread: Spread, note: Floats, model: int, width: float, share: float) 
         )
         rarity = 1.0 / min(level.level, 1.0 - level.level)
         memory = min(multiple.seen + FIRST_MISSES * rarity, max(MEMORY, MISSES * rarity))
+        constant = abs(multiple.terms[at.CONSTANT])
+        # Where a multiple is past the Gaussian's, the tail is heavy, and so its density is low.
+        rate = (level.pace + max(constant - abs(level.start), 0.0) * rarity) / memory
         if value == value:
-            memory = max(memory, DELAYS * spread.head[0].delay)
+            rate = min(rate, level.pace / (DELAYS * spread.head[0].delay))
         else:
             value = note[u64(at.CENTRE + model)] + width * total(load(multiple.terms) * inputs)
         multiple.seen += 1
-        constant = abs(multiple.terms[at.CONSTANT])
         if width > 0:
-            pace = (
-                level.pace + max(constant - abs(level.start), 0.0) * rarity
-            )  # a heavy tail is thin that far out
-            step = (level.level - (goal <= value)) * (share * pace / memory)
+            step = (level.level - (goal <= value)) * share * rate
             if constant < FARTHEST or step * multiple.terms[at.CONSTANT] < 0:
                 store(multiple.terms, load(multiple.terms) + paces * step)
 

@@ -105,11 +105,12 @@ def least_squares(problem: Problem, root: Floats) -> LeastSquares:
 def refine(problem: Problem, fit: LeastSquares, rows: Rows) -> LeastSquares:
     """Iterative refinement, with the residuals of all the rows in extended precision."""
     features, y = problem.features(rows, np.longdouble), rows.y.astype(np.longdouble)
-    weights = rows.weights.astype(np.longdouble) if len(rows.weights) else None
+    weights = rows.all_weights.astype(np.longdouble)
+    weights /= weights.mean()
     if problem.intercept:
-        features, y = features - np.average(features, 0, weights), y - np.average(y, 0, weights)
-    if weights is not None:
-        roots = np.sqrt(weights / weights.mean())
+        features, y = features - weights @ features / rows.size, y - weights @ y / rows.size
+    if len(rows.weights):
+        roots = np.sqrt(weights)
         features, y = features * roots[:, None], y * roots
     theta = fit.theta.astype(np.longdouble)
     for _ in range(_REFINEMENTS):

@@ -68,6 +68,14 @@ def test_they_stay_calibrated_when_the_noise_and_the_slopes_drift(delay):
         assert covered == pytest.approx([0.1, 0.9], abs=0.025)
 
 
+def test_a_late_batch_of_misses_does_not_run_away_with_a_quantile():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(30_000, 1)), rng.normal(size=30_000)
+    y[15_000:18_000] += 3 * (rng.random(3_000) < 0.9)
+    _, outcome = step(dense_block(x, y), label_delay=3_000, alpha=1e-9)
+    assert outcome.quantiles["0.9"][10_000:].max() < 12
+
+
 def test_they_never_cross_nor_go_below_0_until_a_target_has():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(5_000, 1))
