@@ -157,8 +157,8 @@ class OnlineRegressor:
         >>> X = np.random.default_rng(0).normal(size=(20_000, 2))
         >>> model = OnlineRegressor(quantiles=[0.1, 0.9])
         >>> _ = model.learn_many(X[:, :1], X[:, 0] + X[:, 1])
-        >>> {level: round(float(values[0])) for level, values in model.predict_quantiles([[2.0]]).items()}
-        {0.1: 1, 0.9: 3}
+        >>> {level: round(float(values[0])) for level, values in model.predict_quantiles([[1.0]]).items()}
+        {0.1: 0, 0.9: 2}
         """
         if not (names := self.settings.quantiles):
             raise SettingsError(
