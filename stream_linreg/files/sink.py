@@ -250,12 +250,12 @@ def open_stdout(kind: Kind) -> StreamSink:
     return StreamSink(kind, FileIO(1, "w", closefd=False))
 
 
-def open_lines(kind: Kind, path: str, start: Start) -> StreamSink:
+def open_lines(kind: Kind, path: str, start: Start, file: type[FileSink] = FileSink) -> StreamSink:
     if path == "-":
         return open_stdout(kind)
     if os.path.exists(path) and not os.path.isfile(path):
         return StreamSink(kind, FileIO(path, "w"))
-    return FileSink(kind, path, start)
+    return file(kind, path, start)
 
 
 def require_distinct(inputs: list[str], outputs: dict[str, str]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from stream_linreg import limits
 from stream_linreg.checkpoint.folder import StateFolder
 from stream_linreg.errors import SettingsError
+from stream_linreg.files.behind import BehindSink
 from stream_linreg.files.rejects import RejectsFiles
 from stream_linreg.files.sink import PREDICTIONS, REJECTS, SCORED, FileSink, Start, open_lines
 from stream_linreg.ports import Sink
@@ -33,10 +34,11 @@ def open_outputs(stack: ExitStack, settings: Settings, start: Start) -> dict[str
     for kind in (PREDICTIONS, SCORED, REJECTS):
         if path := paths.get(kind.name):
             in_state_folder = kind is REJECTS and not settings.run.rejects
+            is_long = kind is SCORED or (kind is PREDICTIONS and settings.model_overrides.get("explain"))
             lines = (
                 RejectsFiles(Path(path), start, limits.MAX_REJECTS_BYTES)
                 if in_state_folder
-                else open_lines(kind, path, start)
+                else open_lines(kind, path, start, BehindSink if is_long else FileSink)
             )
             sinks[kind.name] = stack.enter_context(closing(lines))
     kept_in = settings.kafka.rejects_topic or paths.get(REJECTS.name)
