@@ -7,6 +7,7 @@ import importlib
 import io
 import logging
 import os
+import signal
 import sys
 from contextlib import suppress
 from typing import NoReturn
@@ -26,6 +27,9 @@ log = logging.getLogger("stream_linreg")
 
 
 def main() -> NoReturn:
+    # Ctrl-C ends a command at once, even inside a kernel, and by the signal, so a shell's loop stops too.
+    # A daemon replaces this with its request to stop.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     os.environ.pop("NUMBA_DISABLE_JIT", None)  # meant for other programs: kernels exist only as machine code
     has_stdout = sys.stdout is not None

@@ -6,7 +6,7 @@ import sys
 import click
 
 from stream_linreg.cli.generate import scene_option, seed_option
-from stream_linreg.cli.options import Number, pick, with_settings
+from stream_linreg.cli.options import Count, Number, pick, with_settings
 from stream_linreg.runtime.signals import Stop
 from stream_linreg.settings.http import HttpSettings
 from stream_linreg.settings.loader import Given
@@ -41,7 +41,7 @@ _OPENINGS = {
     "-n",
     "--events",
     "count",
-    type=click.IntRange(1),
+    type=Count(1),
     metavar="N",
     help=f"Events ({_EVENTS}; no end with --http).",
 )
@@ -64,7 +64,9 @@ def demo(given: Given, count: int | None, endless: bool, rate: float | None, see
     endless = endless or (count is None and settings.http.http is not None)
     count = None if endless else count or _EVENTS
     pace = rate or (_ENDLESS_RATE if endless else _BRISK_RATE)
-    opening = open_daemon(settings, stop, lambda _, model, __: DemoSource(model, seed, count, pace))
+    opening = open_daemon(
+        settings, stop, lambda _, model, __: DemoSource(model, seed, count, pace), for_people=True
+    )
     with served(settings, opening) as daemon:
         log.info("%s", _OPENINGS[scene])
         daemon.run()

@@ -1,16 +1,15 @@
 """`stream-linreg generate`"""
 
-import signal
 import sys
 from typing import Literal
 
 import click
 
 from stream_linreg import limits
-from stream_linreg.cli.options import Number
+from stream_linreg.cli.options import Count, Number
 
 seed_option = click.option(
-    "--seed", type=click.IntRange(0), default=0, metavar="N", help="The same seed gives the same events."
+    "--seed", type=Count(0), default=0, metavar="N", help="The same seed gives the same events."
 )
 
 
@@ -23,12 +22,10 @@ scene_option = click.option(
 
 
 @click.command(context_settings={"show_default": True})
-@click.option(
-    "-n", "--events", "count", type=click.IntRange(0), metavar="N", help="Events; no end if left out."
-)
+@click.option("-n", "--events", "count", type=Count(0), metavar="N", help="Events; no end if left out.")
 @click.option(
     "--features",
-    type=click.IntRange(1, limits.MAX_FIELDS - 1),
+    type=Count(1, limits.MAX_FIELDS - 1),
     default=5,
     metavar="N",
     help="Features x0, x1 and so on.",
@@ -43,7 +40,7 @@ scene_option = click.option(
 @click.option("--drift", is_flag=True, help="Move every slope to another, and back.")
 @click.option(
     "--drift-events",
-    type=click.IntRange(1),
+    type=Count(1),
     default=100_000,
     metavar="N",
     help="Events that --drift takes each way.",
@@ -60,7 +57,6 @@ def generate(
     drift_events: int,
 ) -> None:
     """Write synthetic events to stdout: y = 5 + Σ slope·x + noise, with standard normal x."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     from stream_linreg.synthetic.shops import ShopStream
     from stream_linreg.synthetic.stream import SyntheticStream, random_recipe
 

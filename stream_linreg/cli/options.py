@@ -11,6 +11,7 @@ import functools
 import math
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import click
@@ -114,6 +115,18 @@ class Number(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
         return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
+
+
+class Count(click.IntRange):
+    """A whole number, which may be written as `1e6`, as a setting's may."""
+
+    name = "whole number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and not value.isdecimal():  # a float would round a long seed
+            with suppress(ValueError):
+                value = int(number) if (number := float(value)).is_integer() else value
+        return super().convert(value, param, ctx)
 
 
 def _passed(flags: dict[str, Any]) -> dict[str, Any]:

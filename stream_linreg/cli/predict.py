@@ -1,6 +1,5 @@
 """`stream-linreg predict`"""
 
-import signal
 from contextlib import suppress
 
 from stream_linreg.cli.options import input_files, pick, with_settings
@@ -21,7 +20,6 @@ from stream_linreg.settings.tree import resolve
 @input_files
 def predict(given: Given, files: list[str]) -> None:
     """Write a saved model's predictions to stdout. Learns nothing."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     settings = resolve(given, files or ["-"])
     from stream_linreg.runtime.predicting import predict_files
 

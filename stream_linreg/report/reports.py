@@ -31,13 +31,14 @@ class JsonReporter(Reporter):
         self._stream.flush()
 
 
-def open_reporter(as_json: bool, stdout_is_taken: bool, reads_stdin: bool) -> Reporter:
+def open_reporter(as_json: bool, stdout_is_taken: bool, reads_stdin: bool, for_people: bool) -> Reporter:
+    """`for_people` gives the last table, in place of JSON, where the stream is not a terminal."""
     stream = sys.stderr if stdout_is_taken else sys.stdout
-    if as_json or not stream.isatty():
+    if as_json or not (stream.isatty() or for_people):
         return JsonReporter(stream)
     from stream_linreg.report.table import TableReporter
 
     # Redrawing would wipe out what the user types, or predictions on their way to the same screen.
     typing = reads_stdin and sys.stdin.isatty()
     printing = stdout_is_taken and not stat.S_ISREG(os.fstat(1).st_mode)
-    return TableReporter(stream, live=not (typing or printing))
+    return TableReporter(stream, live=stream.isatty() and not (typing or printing))

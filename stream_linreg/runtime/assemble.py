@@ -42,7 +42,9 @@ def open_input(settings: Settings, model: ModelSettings, position: Position) -> 
 
 
 @contextmanager
-def open_daemon(settings: Settings, stop: Stop, open_source: OpenSource = open_input) -> Iterator[Daemon]:
+def open_daemon(
+    settings: Settings, stop: Stop, open_source: OpenSource = open_input, for_people: bool = False
+) -> Iterator[Daemon]:
     run, worker = settings.run, None
     with ExitStack() as stack:
         if settings.kafka.worker:
@@ -51,7 +53,7 @@ def open_daemon(settings: Settings, stop: Stop, open_source: OpenSource = open_i
             worker = Worker(stack, settings, stop)
         loop = worker.loop if worker else _open_loop(stack, settings, stop, open_source)
         reporter = open_reporter(
-            run.json, "-" in (run.predictions, run.scored, run.rejects), "-" in settings.files
+            run.json, "-" in (run.predictions, run.scored, run.rejects), "-" in settings.files, for_people
         )
         yield Daemon(loop, run, stack.enter_context(closing(reporter)), stop, worker)
 

@@ -1,11 +1,12 @@
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from stream_linreg.cli import COMMANDS
-from tests.support.cli import cli, events, finish, snapshot
+from tests.support.cli import cli, events, finish, snapshot, start
 
 
 @pytest.fixture(scope="module")
@@ -65,13 +66,40 @@ def test_a_missing_state_is_named_and_not_made(command):
 
 
 def test_the_demo_compares_three_models():
-    models = cli("demo", "-n", 5000, "--rate", 1e6).report["models"]
+    models = cli("demo", "-n", 5000, "--rate", 1e6, "--json").report["models"]
     assert all(models[name]["r2"] > 0.85 for name in ("sgd", "ridge", "river"))
+
+
+def test_the_demo_gives_a_pipe_one_readable_table():
+    shown = cli("demo", "-n", "3e3", "--rate", 1e6, "--report-every", 0.01, "--baseline", "off").stdout
+    assert shown.startswith("3,000 events") and shown.count("R² rolling") == 1
+    assert "{" not in shown and "\x1b" not in shown
+
+
+def test_the_demos_reader_may_leave():
+    process = start("demo", "-n", 100, "--baseline", "off")
+    process.stdout.close()
+    assert process.wait() == 0
+
+
+@pytest.mark.parametrize("command", ["generate", "predict", "fit"])
+def test_ctrl_c_ends_a_command_by_its_signal(command, state, spawn):
+    process = spawn(command, *(("--state", state) if command == "predict" else ()))
+    if command == "generate":
+        process.stdout.readline()
+    else:  # more than a pipe holds, so the command has begun to read
+        process.stdin.write(b" " * 200_000)
+        process.stdin.flush()
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == -signal.SIGINT
+    assert b"Aborted" not in process.stderr.read()
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (("generate", "-n", "1.5"), "not a valid whole number"),
+        (("forecast", "--steps", "1e400"), "not a valid whole number"),
         (("run", "--predictions", "--json"), "--predictions needs a value before --json"),
         (("generate", "-n", "1", "--rate", "nan"), "not a finite number"),
         (("generate", "-n", "1", "--noise", "nan"), "not a finite number"),

@@ -119,6 +119,6 @@ def test_settings_that_cannot_work_are_refused(arguments, complaint):
 
 
 def test_the_demos_forecast_beats_the_naive_one():
-    result = cli("demo", "--scene", "forecast", "-n", 8000, "--rate", 1e6)
+    result = cli("demo", "--scene", "forecast", "-n", 8000, "--rate", 1e6, "--json")
     assert "beats the naive one" in result.stderr and "Next week at s01" in result.stderr
     assert result.report["time"]["seasons"] == ["7d", "1y"]

@@ -52,6 +52,6 @@ def test_an_install_runs_the_demo_outside_the_checkout(source, tmp_path):
         subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", ".", root], check=True)
         [wanted] = tmp_path.glob("*.whl")
     subprocess.run(["env/bin/pip", "install", "--quiet", wanted], check=True)
-    done = subprocess.run(["env/bin/stream-linreg", "demo"], capture_output=True, check=True)
+    done = subprocess.run(["env/bin/stream-linreg", "demo", "--json"], capture_output=True, check=True)
     models = json.loads(done.stdout.splitlines()[-1])["models"]
     assert models["sgd"]["r2"] > 0.8 and models["river"]["scored"]
