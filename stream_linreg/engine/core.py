@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_linreg.arrays import NO_FLOATS, Block, Columns, Floats, LinearModel, Outcome, Rows
 from stream_linreg.engine import parts as k
@@ -153,6 +154,11 @@ class Engine:
         return metrics.r2(
             self._pipeline.monitor.tallies(at.SERVED if self._pipeline.series else at.SGD).recent
         )
+
+    def recent_pairs(self, most: int) -> Floats:
+        """A row for each of the last scored events: its target, and the prediction that went out."""
+        pairs = np.stack([self._pipeline.monitor.recent(lane)[-most:] for lane in (at.TARGET, at.SERVED)], 1)
+        return pairs[np.isfinite(pairs).all(axis=1)]
 
     @property
     def columns(self) -> Columns:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_linreg.arrays import Ints
+from stream_linreg.arrays import Columns, Ints
 from stream_linreg.engine.predictor import Predictor
 from stream_linreg.engine.report import describe_refit
 from stream_linreg.engine.summary import WorkerSummary
@@ -15,6 +15,7 @@ from stream_linreg.features.listing import Listing
 from stream_linreg.features.roles import Roles, some
 from stream_linreg.features.union import unite
 from stream_linreg.features.vocabulary import Vocabulary
+from stream_linreg.monitor.deviations import Spreads
 from stream_linreg.monitor.metrics import figures, finite
 from stream_linreg.settings.model import ModelSettings
 from stream_linreg.solve.moments import Moments, merge, reindex
@@ -51,7 +52,8 @@ def merge_members(members: Mapping[str, Member], settings: ModelSettings) -> Mer
         ]
         for number, fold in enumerate(windows[name]):
             by_fold[number % settings.folds].append(reindex(fold, place, copies))
-    fit = fit_moments([merge(parts) for parts in by_fold], vocabulary.columns, settings)
+    merged_folds = [merge(parts) for parts in by_fold]
+    fit = fit_moments(merged_folds, vocabulary.columns, settings)
 
     counts = {name: sum(summary.report[name] for summary in summaries) for name in _COUNTS}
     y_sum = math.fsum(part for summary in summaries for part in summary.y_sum)
@@ -62,6 +64,7 @@ def merge_members(members: Mapping[str, Member], settings: ModelSettings) -> Mer
         "alpha": None,
         "best": settings.model,
         "fill": refit["fill"],
+        "deviation": _spreads(merge(merged_folds), vocabulary.columns).by_name(vocabulary.columns),
         "fields": Roles(Encoder(settings, vocabulary)).describe(),
         "warnings": _warnings([members[name].summary for name in counted], lost),
         "served": {
@@ -77,6 +80,17 @@ def merge_members(members: Mapping[str, Member], settings: ModelSettings) -> Mer
     learned = sum(members[name].summary.report["learned"] for name in counted)
     predictor = Predictor(NAME, fit.model, vocabulary, {"learned": learned}) if fit.rows else None
     return Merged(report, predictor)
+
+
+@np.errstate(all="ignore")
+def _spreads(moments: Moments, columns: Columns) -> Spreads:
+    width, owners, is_value = len(columns.names), moments.terms >> 1, moments.terms & 1 == 0
+    variance, present, mean = np.zeros(width), np.ones(width), np.zeros(width)
+    variance[owners[is_value]] = moments.scatter.diagonal()[:-1][is_value] / moments.weight
+    mean[owners[is_value]] = moments.mean[:-1][is_value]
+    present[owners[~is_value]] = moments.mean[:-1][~is_value]
+    # Moments count a missing number as their origin, and a prediction counts it as the mean.
+    return Spreads(variance - np.where(present > 0, mean**2 * (1 / present - 1), 0), present)
 
 
 def _has_lost(vocabulary: Vocabulary, place: Ints) -> bool:

@@ -8,12 +8,15 @@ from stream_linreg.engine.pipeline import Pipeline
 from stream_linreg.features.listing import Listing
 from stream_linreg.monitor import layout as at
 from stream_linreg.monitor import metrics
+from stream_linreg.monitor.deviations import spreads_of
 from stream_linreg.monitor.warnings import SAMPLE_CELLS, find_warnings
 from stream_linreg.residuals.layout import SERVED
+from stream_linreg.rows import select
 from stream_linreg.series import reporting
 from stream_linreg.series.reporting import FORECAST
 from stream_linreg.settings.model import Serve
 from stream_linreg.solve.refit import Fit
+from stream_linreg.solve.wild import tame_rows
 
 
 def learned(pipeline: Pipeline) -> int:
@@ -75,12 +78,14 @@ def build(pipeline: Pipeline) -> dict[str, Any]:
             warnings.append(f"The river baseline stopped ({river.failure}). Our models are unaffected.")
         elif (models["river"]["r2"] or 0) < -100 and (sgd["r2"] or 0) > -1:
             warnings.append("The river baseline has diverged at its default rate. Our models are unaffected.")
+    tame = tame_rows(sample, columns)  # one wild value would set its column's deviation
     y_sum = head["y_sum"] + head["y_sum_error"]
     return report | {
         "best": best,
         "y_mean": metrics.finite(y_sum / report["learned"]) if report["learned"] else None,
         "alpha": metrics.finite(pipeline.learner.alpha),
         "fill": sgd["fill"],
+        "deviation": spreads_of(sample if tame is None else select(sample, tame), columns).by_name(columns),
         "window": refits.schedule.window,
         "refit_every": refits.schedule.refit_every,
         "wild": refits.window.wild(columns),

@@ -1,6 +1,5 @@
 """Reports for people: the models side by side, redrawn in place."""
 
-import heapq
 import sys
 from collections.abc import Iterator
 from typing import Any, TextIO
@@ -13,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_linreg.ports import Status
+from stream_linreg.report.effects import ranked_terms
 from stream_linreg.report.reports import Report
 from stream_linreg.report.slopes import whole_slopes
 from stream_linreg.report.text import printable
@@ -32,7 +32,7 @@ class TableReporter:
     interval = 1.0
 
     def __init__(self, stream: TextIO, live: bool) -> None:
-        self._console = plain_console(stream)
+        self._stream, self._console = stream, plain_console(stream)
         self._redraws = live
         self._live = Live(
             console=self._console,
@@ -45,7 +45,11 @@ class TableReporter:
     def show(self, report: Report, status: Status) -> None:
         if report["final"]:
             self.close()
-            self._console.print(Group(counts(report), models_table(report), *worst_keys(report)))
+            # Written here, since rich would exit with status 1 if the reader had left.
+            with self._console.capture() as captured:
+                self._console.print(Group(counts(report), models_table(report), *worst_keys(report)))
+            self._stream.write(captured.get())
+            self._stream.flush()
         elif self._redraws:
             warnings = [text(f"warning: {warning}", "yellow") for warning in report["warnings"]]
             self._live.start()
@@ -120,14 +124,16 @@ def models_table(report: Report, most: int = LARGEST) -> Table:
 
     table.add_row("intercept", *(figure(m["intercept"]) if "intercept" in m else "" for m in models.values()))
     coefficients = [model.get("coef") or {} for model in models.values()]
-    sizes = {name: abs(value or 0.0) for coef in reversed(coefficients) for name, value in coef.items()}
-    largest = set(heapq.nlargest(most, sizes, key=sizes.__getitem__))
-    for name in filter(largest.__contains__, sizes):  # in the model's order, so that rows hold still
+    ranked = ranked_terms(report)
+    largest = set(ranked[:most])
+    # A live table keeps the model's order, so that its rows hold still.
+    names = ranked if report["final"] else dict.fromkeys(name for coef in coefficients for name in coef)
+    for name in filter(largest.__contains__, names):
         table.add_row(
             text(name, "cyan"), *(figure(coef[name]) if name in coef else "" for coef in coefficients)
         )
-    if len(sizes) > most:
-        table.add_row(text(f"{len(sizes) - most:,} smaller", "dim"))
+    if len(ranked) > most:
+        table.add_row(text(f"{len(ranked) - most:,} of less effect", "dim"))
     if unlisted := report.get("levels", {}).get("unlisted"):
         table.add_row(text(f"{unlisted:,} levels unlisted", "dim"))
     table.add_section()

@@ -56,6 +56,12 @@ def test_the_group_predicts_as_one_engine_would(options):
     everything = [event for part in parts for event in part]
     single, _ = learn(everything, settings)
     group = merged([learn(part, settings)[0] for part in parts])
+    deviations = single.report()["deviation"]
+    shared = deviations.keys() & group.report["deviation"].keys()  # a product's factors may change places
+    assert {"a", "a:missing", "city=oslo"} <= shared
+    assert all(
+        group.report["deviation"][name] == pytest.approx(deviations[name], rel=1e-3) for name in shared
+    )
     asked = block_of([*everything[::7], {}, {"city": "rome", "new": 1}], settings)
     ours, theirs = group.predictor.predict(asked), single.export("refit").predict(asked)
     np.testing.assert_allclose(ours.y_pred, theirs.y_pred, rtol=1e-8, atol=1e-8)

@@ -37,7 +37,7 @@ def test_the_table_shows_the_largest_coefficients_and_names_as_text():
     for expected in ("1,002 events", "2 rejected", "lag 1,234", "α 0.00310", "0.9100", "-3.00e+50", "x13"):
         assert expected in shown
     assert printable(HOSTILE) in shown
-    assert "x12" not in shown and "13 smaller" in shown
+    assert "x12" not in shown and "13 of less effect" in shown
 
 
 def test_the_live_table_has_progress_and_warnings(monkeypatch):
