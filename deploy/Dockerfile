@@ -18,6 +18,8 @@ WORKDIR /var/lib/stream-linreg
 
 # Compose's source of made-up events.
 FROM base AS generator
+# Not pinned, since Debian drops a version when it replaces it.
+# hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends kcat && rm -rf /var/lib/apt/lists/*
 USER 10001:10001
 ENTRYPOINT ["sh", "/opt/stream-linreg/entrypoint.sh", "sh", "-c"]

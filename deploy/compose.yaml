@@ -1,9 +1,10 @@
-# Kafka, a schema registry, a generator of drifting events, the learner and Prometheus:
+# Kafka, a schema registry, a generator of drifting events, the learner, two serving replicas and Prometheus:
 #
 #   export STREAM_LINREG_HTTP_TOKEN=$(openssl rand -hex 16)
 #   docker compose -f deploy/compose.yaml up --build
 #
 # The page is at http://127.0.0.1:8080/ (the token is the password), and Prometheus at http://127.0.0.1:9090/.
+# The replicas answer on ports 8081 and 8082.
 name: stream-linreg
 
 x-confined: &confined
@@ -80,6 +81,23 @@ services:
     stop_grace_period: 60s
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8080/healthz')"]
+      interval: 30s
+      timeout: 5s
+      start_period: 120s
+
+  replica:
+    <<: *confined
+    build: {context: .., dockerfile: deploy/Dockerfile, target: learner}
+    command: serve --state /var/lib/stream-linreg/model --http 0.0.0.0:8080 --log-json
+    deploy: {replicas: 2}
+    environment:
+      STREAM_LINREG_HTTP_TOKEN: ${STREAM_LINREG_HTTP_TOKEN:?set it to a long random text}
+    ports: ["127.0.0.1:8081-8082:8080"]
+    volumes: ["state:/var/lib/stream-linreg:ro"]
+    # A replica needs neither Kafka nor the learner. It is ready once the volume has a checkpoint.
+    depends_on: {}
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8080/readyz')"]
       interval: 30s
       timeout: 5s
       start_period: 120s

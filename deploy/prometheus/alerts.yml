@@ -1,4 +1,4 @@
-# docs/operating.md says what to do about each. The scrape job must be named stream-linreg.
+# docs/operating.md says what to do about each. The scrape jobs must be named as in prometheus.yml.
 groups:
   - name: stream-linreg
     rules:
@@ -9,7 +9,7 @@ groups:
         annotations: {summary: The learner does not answer.}
 
       - alert: StreamLinregNotReady
-        expr: stream_linreg_status{status=~"stuck|stalled|disconnected|rejecting|starting"} == 1
+        expr: stream_linreg_status{status=~"stuck|stalled|disconnected|rejecting|starting", job!="stream-linreg-replicas"} == 1
         for: 3m
         labels: {severity: critical}
         annotations: {summary: "The learner is {{ $labels.status }}."}
@@ -34,7 +34,7 @@ groups:
         annotations: {summary: The backlog is large and growing.}
 
       - alert: StreamLinregNoEvents
-        expr: increase(stream_linreg_events_total[30m]) == 0
+        expr: increase(stream_linreg_events_total{job="stream-linreg"}[30m]) == 0
         for: 30m
         labels: {severity: warning}
         annotations: {summary: No event has come for an hour.}
@@ -63,3 +63,18 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "No model, once saved, beats predicting the mean."}
+
+      - alert: StreamLinregReplicaDown
+        expr: up{job="stream-linreg-replicas"} == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations: {summary: A serving replica does not answer.}
+
+      # A model is rightly old while nothing is learned. A replica with no model has no age at all.
+      - alert: StreamLinregReplicaStale
+        expr: >-
+          (up{job="stream-linreg-replicas"} == 1 unless on (job, instance) stream_linreg_model_age_seconds < 900)
+          and on () sum(increase(stream_linreg_learned_total{job="stream-linreg"}[5m] offset 5m)) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Events are being learned, and a replica has no recent model."}

@@ -66,3 +66,31 @@ tests:
         exp_alerts:
           - exp_labels: {status: unlabelled, severity: warning}
             exp_annotations: {summary: "Events come without labels, so nothing is learned."}
+
+  # The learner stops learning at 30m. Only one replica follows it until then.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_linreg_learned_total{job="stream-linreg"}', values: 0+100x30 3000+0x40}
+      - {series: 'up{job="stream-linreg-replicas", instance="fresh"}', values: 1+0x70}
+      - {series: 'up{job="stream-linreg-replicas", instance="old"}', values: 1+0x70}
+      - {series: 'up{job="stream-linreg-replicas", instance="empty"}', values: 1+0x70}
+      - {series: 'up{job="stream-linreg-replicas", instance="down"}', values: 0+0x70}
+      - series: 'stream_linreg_model_age_seconds{job="stream-linreg-replicas", instance="fresh"}'
+        values: 5+0x30 65+60x40
+      - {series: 'stream_linreg_model_age_seconds{job="stream-linreg-replicas", instance="old"}', values: 0+60x70}
+    alert_rule_test:
+      - alertname: StreamLinregReplicaDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: stream-linreg-replicas, instance: down, severity: critical}
+            exp_annotations: {summary: A serving replica does not answer.}
+      - alertname: StreamLinregReplicaStale
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: stream-linreg-replicas, instance: old, severity: warning}
+            exp_annotations: {summary: "Events are being learned, and a replica has no recent model."}
+          - exp_labels: {job: stream-linreg-replicas, instance: empty, severity: warning}
+            exp_annotations: {summary: "Events are being learned, and a replica has no recent model."}
+      - alertname: StreamLinregReplicaStale
+        eval_time: 65m
+        exp_alerts: []

@@ -19,12 +19,14 @@ from stream_linreg.settings.http import TOKEN_VARIABLE, HttpSettings, split_addr
 from stream_linreg.settings.kafka import KafkaSettings
 from stream_linreg.settings.loader import GROUPS, gather
 from stream_linreg.settings.run import RunSettings
+from tests.support.cli import cli, events
 from tests.support.serving import server
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 ALERTS = DEPLOY / "prometheus" / "alerts.yml"
 UNIT = (DEPLOY / "systemd" / "stream-linreg.service").read_text()
+REPLICA_UNIT = (DEPLOY / "systemd" / "stream-linreg-replica@.service").read_text()
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 MANIFESTS = sorted((DEPLOY / "kubernetes").glob("*.yaml"))
 
@@ -46,8 +48,8 @@ def parsed(name, *arguments):
 
 
 def accepted(arguments, environment=()):
-    """The settings of a `run` command line, by the product's own parser and checks."""
-    assert arguments[0] == "run"
+    """The settings of a `run` or `serve` command line, by the product's own parser and checks."""
+    assert arguments[0] in ("run", "serve")
     values = parsed(*arguments)
     flags = {
         key[4:]: list(value) if isinstance(value, tuple) else value
@@ -64,7 +66,7 @@ def test_compose_commands():
     learner = SERVICES["learner"]
     settings = accepted(shlex.split(learner["command"]), learner["environment"])
     port = split_address(settings[HttpSettings].http)[1]
-    [job] = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())["scrape_configs"]
+    job, _ = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())["scrape_configs"]
     assert job["static_configs"] == [{"targets": [f"learner:{port}"]}]
     assert learner["ports"] == [f"127.0.0.1:{port}:{port}"]
     assert TOKEN_VARIABLE in learner["environment"]
@@ -74,6 +76,25 @@ def test_compose_commands():
     assert parsed(*generate[1:])["drift"]
     assert (kcat[-1],) == settings[KafkaSettings].topic
     assert f"--topic {kcat[-1]} " in SERVICES["topics"]["command"]
+
+
+def test_compose_replicas_read_the_learners_folder():
+    learner, replica = SERVICES["learner"], SERVICES["replica"]
+    settings = accepted(shlex.split(replica["command"]), replica["environment"])
+    assert settings[RunSettings].state == accepted(shlex.split(learner["command"]))[RunSettings].state
+    assert replica["volumes"] == [f"{learner['volumes'][0]}:ro"]
+    assert TOKEN_VARIABLE in replica["environment"]
+    _, job = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())["scrape_configs"]
+    port = split_address(settings[HttpSettings].http)[1]
+    assert job["dns_sd_configs"] == [{"names": ["replica"], "type": "A", "port": port}]
+
+
+def test_the_dockerfile():
+    check("hadolint", DEPLOY / "Dockerfile")
+
+
+def test_the_entry_point():
+    check("shellcheck", DEPLOY / "entrypoint.sh")
 
 
 def test_compose_file():
@@ -94,7 +115,7 @@ def test_the_image_gets_what_it_copies_and_does_not_run_as_root():
     assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
     assert all((ROOT / path).exists() for path in copied)
     stages = dict(re.findall(r"^FROM \S+ AS (\w+)\n(.*?)(?=^FROM|\Z)", dockerfile, re.M | re.S))
-    for service in ("learner", "generator"):
+    for service in ("learner", "replica", "generator"):
         assert "USER 10001:10001" in stages[SERVICES[service]["build"]["target"]]
 
 
@@ -115,24 +136,28 @@ def test_kernels_compiled_at_build_serve_a_container(tmp_path):
     assert "Compiling" not in start("second", "-m", "stream_linreg", *run, input=lines).stderr
 
 
-def test_systemd_command():
-    line = re.search(r"^ExecStart=(.*)", UNIT.replace("\\\n", ""), re.M)[1].replace("%S", "/var/lib")
+@pytest.mark.parametrize("unit", [UNIT, REPLICA_UNIT], ids=["learner", "replica"])
+def test_systemd_command(unit):
+    line = re.search(r"^ExecStart=(.*)", unit.replace("\\\n", ""), re.M)[1].replace("%S", "/var/lib")
     line = line.replace("/etc/stream-linreg/config.toml", shlex.quote(str(ROOT / "configs" / "kafka.toml")))
-    settings = accepted(shlex.split(line)[1:])
+    settings = accepted(shlex.split(line.replace("%i", "8081"))[1:])
     assert settings[RunSettings].state == "/var/lib/stream-linreg/model"
     assert split_address(settings[HttpSettings].http)[0] == "127.0.0.1"
 
 
-def test_systemd_unit(tmp_path):
-    unit = tmp_path / "stream-linreg.service"
-    unit.write_text(UNIT.replace("/opt/stream-linreg/bin/stream-linreg", sys.executable))  # it must exist
+@pytest.mark.parametrize("path", sorted((DEPLOY / "systemd").iterdir()), ids=lambda path: path.stem)
+def test_systemd_unit(path, tmp_path):
+    unit = tmp_path / path.name.replace("@", "@8081")
+    unit.write_text(
+        path.read_text().replace("/opt/stream-linreg/bin/stream-linreg", sys.executable)
+    )  # it must exist
     assert unit.name not in check("systemd-analyze", "verify", unit).stderr
 
 
 @pytest.mark.parametrize("path", MANIFESTS, ids=lambda path: path.stem)
 def test_kubernetes_commands(path):
-    service, stateful_set = yaml.safe_load_all(path.read_text())
-    spec = stateful_set["spec"]
+    service, *_, workload = yaml.safe_load_all(path.read_text())
+    spec = workload["spec"]
     [container] = spec["template"]["spec"]["containers"]
     settings = accepted([one.replace("$(POD_NAME)", "pod-0") for one in container["args"]])
     http, state = settings[HttpSettings], settings[RunSettings].state
@@ -142,7 +167,9 @@ def test_kubernetes_commands(path):
     assert Path(http.http_token_file).parent == mounts["token"]
     probes = [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "liveness", "readiness")]
     assert probes == ["/healthz", "/healthz", "/readyz"]
-    if spec["replicas"] == 1:
+    if workload["kind"] == "Deployment":
+        assert f"--group={settings[KafkaSettings].group}\n" in path.with_name("workers.yaml").read_text()
+    elif spec["replicas"] == 1:
         assert Path(state).parent == mounts[spec["volumeClaimTemplates"][0]["metadata"]["name"]]
     else:
         assert (state, settings[KafkaSettings].worker) == (None, "pod-0")
@@ -150,7 +177,7 @@ def test_kubernetes_commands(path):
 
 
 def test_kubernetes_schemas():
-    assert check("kubernetes-validate", "--strict", *MANIFESTS).stdout.count("passed for resource") == 4
+    assert check("kubernetes-validate", "--strict", *MANIFESTS).stdout.count("passed for resource") == 7
 
 
 def test_prometheus_files():
@@ -159,10 +186,11 @@ def test_prometheus_files():
     check("promtool", "test", "rules", Path(__file__).with_name("alerts_test.yml"))
 
 
-def test_alerts_and_docs_name_real_metrics():
-    with server() as served:
-        metrics = served.get("/metrics").text
-    real = set(re.findall(r"^# TYPE (stream_linreg_\w+)", metrics, re.M))
+def test_alerts_and_docs_name_real_metrics(tmp_path):
+    cli("run", "--state", tmp_path, input=events(100))
+    with server() as served, server("--state", tmp_path, command="serve") as replica:
+        metrics, of_replica = served.get("/metrics").text, replica.get("/metrics").text
+    real = set(re.findall(r"^# TYPE (stream_linreg_\w+)", metrics + of_replica, re.M))
     manual = (ROOT / "docs" / "operating.md").read_text()
     [group] = yaml.safe_load(ALERTS.read_text())["groups"]
     for rule in group["rules"]:
