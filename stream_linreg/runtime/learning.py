@@ -13,7 +13,7 @@ from stream_linreg.engine import Engine, Predictor
 from stream_linreg.ports import Batch, Outputs, Position
 from stream_linreg.runtime.loop import Stage
 from stream_linreg.runtime.saved import save_engine
-from stream_linreg.settings.model import KEY_AS_ID, RECORD_TIME
+from stream_linreg.settings.model import KEY_AS_ID, RECORD_TIME, Serve
 from stream_linreg.settings.tree import Settings
 
 log = logging.getLogger("stream_linreg")
@@ -69,8 +69,8 @@ class Learning(Stage):
         save_engine(self.engine, store, position, outputs)
         self.saved_events = self.engine.events
 
-    def predictor(self) -> Predictor | None:
+    def predictor(self, default: Serve = "best") -> Predictor | None:
         """What answers requests, once an event has been learned."""
         if (outside := self._outside()) or not self.engine.learned:
             return outside
-        return self.engine.export(self._run.own_serve or "best")
+        return self.engine.export(self._run.own_serve or default)

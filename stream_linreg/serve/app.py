@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
@@ -23,6 +22,7 @@ from stream_linreg.errors import InputError, StreamLinregError
 from stream_linreg.runtime.daemon import Daemon
 from stream_linreg.runtime.health import STARTING, Health
 from stream_linreg.serve.answers import Answerer
+from stream_linreg.serve.live import LiveEndpoint
 from stream_linreg.serve.metrics import registry_of
 from stream_linreg.serve.predicting import PredictEndpoint
 from stream_linreg.serve.publisher import Publisher, Snapshot
@@ -42,7 +42,7 @@ class Site:
     def __init__(self, url: str, opening: Health, one_thread: Executor) -> None:
         self._url, self._opening, self._one_thread = url, opening, one_thread
         self._publisher: Publisher | None = None
-        self._run = str(time.time_ns())
+        self._live = LiveEndpoint(self._health, lambda: self._publisher.latest if self._publisher else None)
         self._registry = registry_of(
             self._health, lambda: self._publisher.latest if self._publisher else None
         )
@@ -51,7 +51,7 @@ class Site:
             Route("/forecast", self._forecast),
             Route("/model", self._model),
             Route("/report", self._report),
-            Route("/live", self._live),
+            Route("/live", self._live.get),
             Route("/healthz", self._check),
             Route("/readyz", self._check),
             Route("/metrics", self._metrics),
@@ -65,7 +65,7 @@ class Site:
         answerer = partial(Answerer, model, settings.input)
         answerer().warm_up(Engine(model).export("sgd"))
         self._endpoint = PredictEndpoint(self._predictor, answerer, self._one_thread)
-        self._about = {"target": model.target, "frozen": settings.run.freeze, "rolling": model.rolling}
+        self._live.describe(model, settings.run)
         self._publisher = Publisher(daemon)
         gc.freeze()  # or a full collection holds the GIL while it walks every library's objects
         log.info("Serving on %s", self._url)
@@ -130,26 +130,6 @@ class Site:
 
     async def _report(self, request: Request) -> Response:
         return as_json(self._latest().report())
-
-    async def _live(self, request: Request) -> Response:
-        """All that the page shows, with only the points of history that it does not have."""
-        if self._publisher is None:
-            return as_json({"health": self._opening._asdict()})
-        snapshot, (their_run, _, after) = self._latest(), request.query_params.get("after", "").partition("-")
-        history = snapshot.history
-        if history and their_run == self._run and after.isdecimal() and len(after) < 20:
-            history = history[max(int(after) + 1 - history[0].number, 0) :]
-        return as_json(
-            {
-                "run": self._run,
-                "about": self._about,
-                "health": snapshot.health()._asdict(),
-                "serving": snapshot.predictor.name if snapshot.predictor else None,
-                "report": snapshot.report(),
-                "history": [point._asdict() for point in history],
-                "rejects": snapshot.rejects,
-            }
-        )
 
     async def _check(self, request: Request) -> Response:
         now = self._health()

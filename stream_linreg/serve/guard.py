@@ -10,12 +10,17 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stream_linreg.serve.listener import Access
-from stream_linreg.serve.responses import refusal
+from stream_linreg.serve.responses import refusal, respond
 
 OPEN_PATHS = ("/healthz", "/readyz")
 
 # Makes a browser ask for the token, and then send it with each of the page's requests.
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="stream-linreg", charset="UTF-8"'}
+# What a browser shows once its login is cancelled. It can load nothing, since all else needs the token too.
+_LOGIN_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>stream-linreg</title>
+<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
+<h1>The token is wrong or missing</h1>
+<p>Give the server's token as the password. The user name may be anything.<p><a href="">Log in again</a>"""
 _PORT = re.compile(r":[0-9]*\Z")
 
 
@@ -35,6 +40,8 @@ class AccessCheck:
             return None
         if hmac.compare_digest(_offered(headers.get("authorization", "")), token):
             return None
+        if "text/html" in headers.get("accept", ""):
+            return respond(_LOGIN_PAGE, "text/html", 401, _CHALLENGE)
         return refusal(
             401, "send `Authorization: Bearer TOKEN`; in a browser, the token is the password", _CHALLENGE
         )

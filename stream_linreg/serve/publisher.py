@@ -3,6 +3,7 @@
 import heapq
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from stream_linreg.report.reports import Report
 from stream_linreg.report.text import printable
 from stream_linreg.runtime.daemon import PULSE_SECONDS, Daemon
 from stream_linreg.runtime.health import Health, Pulse, judge
+from stream_linreg.serve.choice import choose
+from stream_linreg.settings.model import Serve
 
 # A changed model is copied this often, or less often where that would take more of the loop's time.
 COPY_SECONDS = 1.0
@@ -22,7 +25,8 @@ COPY_SHARE = 0.02
 POINT_SECONDS = 1.0
 KEPT_POINTS = 3600
 KEPT_REJECTS = 10
-_EXCERPT_BYTES = 200
+KEPT_PAIRS = 300
+_EXCERPT_BYTES = 2000
 
 
 class Point(NamedTuple):
@@ -46,6 +50,7 @@ class Snapshot:
     predictor: Predictor | None  # None until an event has been learned
     history: tuple[Point, ...]
     rejects: tuple[dict[str, Any], ...]  # the newest first
+    pairs: Sequence[list[float]] = ()  # each a target and its prediction, as of the figures
 
     def health(self) -> Health:
         return judge(self.pulse, time.monotonic())
@@ -70,6 +75,7 @@ class LastRejects(Sink):
                     "at": place_of(batch.places, event),
                     "reason": printable(rejects[event]),
                     "original": printable(original[:_EXCERPT_BYTES].decode(errors="backslashreplace")),
+                    "bytes_cut": max(len(original) - _EXCERPT_BYTES, 0),
                 }
             )
 
@@ -82,6 +88,8 @@ class Publisher:
         self._copied: object = None
         self._figures: Report = {}
         self._predictor: Predictor | None = None
+        self._answering: Serve | None = None
+        self._pairs: list[list[float]] = []
         self._copy_due = self._counted_at = time.monotonic()
         self._counted, self._rate = 0, 0.0
         self.publish()
@@ -98,17 +106,20 @@ class Publisher:
             self._rate = round((events - self._counted) / (now - self._counted_at), 1)
             self._counted, self._counted_at = events, now
             self._add_point(pulse.lag)
+        rejects = tuple(self._rejects.kept)
         self.latest = Snapshot(
-            pulse, self._rate, self._figures, self._predictor, self._history, tuple(self._rejects.kept)
+            pulse, self._rate, self._figures, self._predictor, self._history, rejects, self._pairs
         )
 
     def _copy_if_changed(self, now: float) -> None:
         version = self._daemon.version
         if version == self._copied:
             return
-        cpu = time.thread_time()
+        cpu, engine = time.thread_time(), self._daemon.engine
         self._figures = self._daemon.report()
-        self._predictor = self._daemon.loop.stage.predictor()
+        self._pairs = engine.recent_pairs(KEPT_PAIRS).tolist()
+        self._answering = choose(self._answering, self._figures, engine.settings.model)
+        self._predictor = self._daemon.loop.stage.predictor(self._answering)
         # Copies are rationed once there is a model. The first may compile a kernel, so its cost is ignored.
         if self._copied and self._predictor:
             cost = time.thread_time() - cpu if self.latest.predictor else 0

@@ -1,47 +1,60 @@
-// Line charts over time, on uPlot.
+// The charts, on uPlot. Each function makes one, and returns the function that gives it its data.
 
-import { colourOf, score } from "./format.js";
+import { clock, colourOf, figure, score, short } from "./format.js";
 
-const style = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
 const LEAST_SECONDS = 10;
 const FIRST_POINTS = 3;
+const OUTLYING = 0.01; // the share of a scatter's values, at each end, that may lie outside it
 
-function chart(box, series, range, label, legend) {
-  const axis = {
-    stroke: style("faint"),
-    font: "11px system-ui, sans-serif",
-    grid: { stroke: style("line"), width: 1 },
-    ticks: { show: false },
-  };
-  const size = () => ({ width: box.clientWidth, height: legend ? 240 : 120 });
-  const options = {
-    ...size(),
-    padding: [8, 24, 0, 0],
-    legend: { show: legend },
-    cursor: { show: legend, y: false, drag: { x: false, y: false } },
-    scales: {
-      x: { range: (plot, first, last) => [Math.min(first, last - LEAST_SECONDS), last] },
-      y: { range },
+const style = (name, opacity = "") => () =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`) + opacity;
+const tick = (value) => (Math.abs(value) >= 1e4 && Math.abs(value) < 1e15 && value % 100 === 0 ? short(value) : figure(value, 6));
+const ticksBy = (label) => (plot, ticks) => ticks.map(label);
+
+function chart(box, height, { x, y, series, ...options }) {
+  const font = "11px system-ui, sans-serif";
+  const axis = { stroke: style("faint"), font, labelFont: font, labelSize: 16, ticks: { show: false } };
+  const size = () => ({ width: box.clientWidth, height });
+  const plot = new uPlot(
+    {
+      ...size(),
+      padding: [8, 28, 0, 0],
+      legend: { show: false },
+      cursor: { show: false },
+      scales: { x: { time: Boolean(x.time), range: x.range }, y: { range: y.range } },
+      axes: [
+        { ...axis, size: 24, space: 90, grid: { show: false }, ...x.axis },
+        { ...axis, size: 58, space: 28, grid: { stroke: style("line"), width: 1 }, ...y.axis },
+      ],
+      series: [x.series ?? {}, ...series.map((one) => ({ width: 2, points: { show: false }, ...one }))],
+      ...options,
     },
-    axes: [
-      { ...axis, size: 24, space: 90, grid: { show: false }, values: (plot, ticks) => ticks.map(clock) },
-      { ...axis, size: 58, space: 26, values: (plot, ticks) => ticks.map(label) },
-    ],
-    series: [
-      { label: "time", value: (plot, time) => (time == null ? "now" : clock(time)) },
-      ...series.map((one) => ({ width: 2, points: { show: false }, ...one })),
-    ],
-  };
-  const plot = new uPlot(options, [[], ...series.map(() => [])], box);
-  new ResizeObserver(() => box.clientWidth && plot.setSize(size())).observe(box);
+    [[], ...series.map(() => [])],
+    box,
+  );
+  const watcher = new ResizeObserver(() => {
+    if (!plot.root.isConnected) watcher.disconnect();
+    else if (box.clientWidth) plot.setSize(size());
+  });
+  watcher.observe(box);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw(false));
   return plot;
 }
 
+const overTime = {
+  time: true,
+  range(plot, first, last) {
+    const end = last ?? Date.now() / 1000;
+    return [Math.min(first ?? end, end - LEAST_SECONDS), end];
+  },
+  axis: { values: ticksBy(clock) },
+  series: { label: "time", value: (plot, time) => (time == null ? "now" : clock(time)) },
+};
+
 export function trendChart(box, key, label) {
   const range = (plot, low, high) => [0, high > 0 ? high * 1.15 : 1];
-  const series = { stroke: style("sgd"), fill: "#3b82f61f" };
-  const plot = chart(box, [series], range, label, false);
+  const series = [{ stroke: style("sgd"), fill: style("sgd", "1f") }];
+  const plot = chart(box, 110, { x: overTime, y: { range, axis: { values: ticksBy(label) } }, series });
   return (history) => plot.setData([history.map((point) => point.time), history.map((point) => point[key])]);
 }
 
@@ -66,12 +79,68 @@ export function r2Chart(box, names) {
     const margin = Math.max((high - low) * 0.06, 0.002);
     return [low - margin, high + margin];
   };
-  const plot = chart(box, series, range, (tick) => score(tick).replace(/\.?0+$/, ""), true);
+  const y = { range, axis: { values: ticksBy((value) => figure(value, 4)) } };
+  const cursor = { y: false, drag: { x: false, y: false } };
+  const plot = chart(box, 200, { x: overTime, y, series, cursor, legend: { show: true } });
   return (history) => {
     points = history;
     const floor = floorOf(history, names);
     const lines = names.map((name) => history.map(({ r2 }) => (r2[name] == null ? null : Math.max(r2[name], floor))));
     plot.setData([history.map((point) => point.time), ...lines]);
     return history.some(({ r2 }) => names.some((name) => (r2[name] ?? 1) < floor)) ? floor : null;
+  };
+}
+
+function padded(low, high) {
+  const margin = (high - low) * 0.1 || Math.abs(high) * 0.1 || 1;
+  return [low - margin, high + margin];
+}
+
+// Both axes have one range, so a perfect prediction lies on the diagonal. Gives the count of pairs outside it.
+export function pairsChart(box) {
+  let limits = [0, 1];
+  const range = () => limits;
+  const dots = { show: true, size: 5, width: 0, fill: style("sgd", "80") };
+  const plot = chart(box, 230, {
+    x: { range, axis: { label: "actual", space: 60, values: ticksBy(tick) } },
+    y: { range, axis: { label: "predicted", size: 50, values: ticksBy(tick) } },
+    series: [
+      { stroke: style("faint"), width: 1, dash: [4, 4], spanGaps: true },
+      { stroke: style("sgd"), paths: () => null, points: dots },
+    ],
+  });
+  return (pairs) => {
+    const values = pairs.flat().sort((a, b) => a - b);
+    const skipped = Math.floor(values.length * OUTLYING);
+    limits = values.length ? padded(values[skipped], values.at(-1 - skipped)) : [0, 1];
+    const inside = pairs.filter((pair) => pair.every((value) => value >= limits[0] && value <= limits[1]));
+    inside.sort((a, b) => a[0] - b[0]);
+    plot.setData([
+      [limits[0], ...inside.map(([actual]) => actual), limits[1]],
+      [limits[0], ...inside.map(() => null), limits[1]],
+      [null, ...inside.map(([, predicted]) => predicted), null],
+    ]);
+    return pairs.length - inside.length;
+  };
+}
+
+// Each step has a `label`, a `y_pred`, and perhaps the `low` and `high` of its band.
+export function forecastChart(box) {
+  let steps = [];
+  const edge = { stroke: style("forecast", "40"), width: 1 };
+  const whole = [1, 2, 3, 6, 12, 24, 48, 96, 200, 400];
+  const space = () => 30 + 6.5 * (steps[0]?.label.length ?? 0);
+  const plot = chart(box, 170, {
+    x: { range: () => [-0.5, steps.length - 0.5], axis: { incrs: whole, space, values: ticksBy((i) => steps[i]?.label ?? "") } },
+    y: { range: (plot, low, high) => padded(low ?? 0, high ?? 1), axis: { values: ticksBy(tick) } },
+    series: [edge, edge, { stroke: style("forecast"), points: { size: 6, fill: style("forecast") } }],
+    bands: [{ series: [1, 2], fill: style("forecast", "26") }],
+  });
+  return (given) => {
+    steps = given;
+    // The band reaches a little past both ends, so that even a single step has one.
+    const places = [-0.15, ...steps.keys(), steps.length - 0.85];
+    const band = (side) => [steps[0], ...steps, steps.at(-1)].map((step) => step?.[side] ?? null);
+    plot.setData([places, band("high"), band("low"), [null, ...steps.map((step) => step.y_pred), null]]);
   };
 }

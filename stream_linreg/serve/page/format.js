@@ -1,4 +1,4 @@
-// Numbers and elements. Text only ever enters the page as text nodes.
+// Numbers and times as text.
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const minus = (text) => text.replaceAll("-", "−");
@@ -15,6 +15,10 @@ export function figure(value, digits = 4) {
 
 export const score = (value) => (value != null && value > -100 ? minus(value.toFixed(3)) : figure(value, 3));
 
+export const percent = (share) => `${figure(100 * share, 3)}%`;
+export const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
+export const several = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
 export function age(seconds) {
   if (seconds < 120) return `${Math.round(seconds)} s ago`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min ago` : `${Math.round(seconds / 3600)} h ago`;
@@ -22,15 +26,3 @@ export function age(seconds) {
 
 // The refit goes by the name of what it solves.
 export const colourOf = (model) => (["sgd", "river", "last_y", "naive", "forecast", "group"].includes(model) ? model : "refit");
-
-export function element(tag, children = [], className = "") {
-  const made = document.createElement(tag);
-  made.append(...[children].flat());
-  if (className) made.className = className;
-  return made;
-}
-
-export function coloured(made, model) {
-  made.style.setProperty("--colour", `var(--${colourOf(model)})`);
-  return made;
-}

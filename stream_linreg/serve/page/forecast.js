@@ -1,0 +1,71 @@
+// One key's forecast, with its band and its score.
+
+import { forecastChart } from "./charts.js";
+import { part, say } from "./dom.js";
+import { figure, percent, score, several } from "./format.js";
+import { ask } from "./server.js";
+
+const draw = forecastChart(part("forecast-chart"));
+let live = null;
+let key = null;
+let unknown = false; // the model lacks the key, so it is not asked for again until somebody does
+let awaited = null; // the request whose answer will be shown
+
+// The interval's, or else that between the outermost quantiles.
+function bandOf({ low, high, q }) {
+  if (low != null) return { low, high, name: `${percent(live.about.interval)} interval` };
+  const levels = Object.keys(q ?? {}).sort((a, b) => a - b);
+  if (levels.length < 2 || q[levels[0]] == null) return {};
+  return { low: q[levels[0]], high: q[levels.at(-1)], name: `quantiles ${levels[0]} to ${levels.at(-1)}` };
+}
+
+function show(lines, own) {
+  const steps = lines.map((line, i) => ({ ...line, ...bandOf(line), label: String(line.time ?? `step ${i + 1}`) }));
+  const [{ label, y_pred, low, high, name }] = steps;
+  const band = name ? `, likely between ${figure(low)} and ${figure(high)}` : "";
+  const next = y_pred == null ? "too little history to forecast from" : `${figure(y_pred)}${band}`;
+  say("forecast-next", `${key == null ? "Next" : `${key} next`} (${label}): ${next}.`);
+  say("forecast-note", name ? `with its ${name}` : "--interval adds a band");
+  const scores = own?.scored && `R² ${score(own.r2)} on this key, against ${score(own.naive_r2)} for the naive forecast, after ${several(own.scored, "scored event")}. `;
+  say("key-score", `${scores || ""}Future features count as missing.`);
+  draw(steps);
+}
+
+async function update() {
+  const named = key == null ? {} : { key };
+  const request = Promise.all([ask("forecast", { ...named, steps: live.steps }), key == null ? {} : ask("model", named)]);
+  awaited = request;
+  const [lines, own] = await request;
+  if (awaited !== request) return;
+  awaited = null;
+  unknown = lines.status === 404;
+  const found = lines.status === 200 && lines.body?.length > 0;
+  part("forecast-chart").hidden = !found;
+  if (found) return show(lines.body, own.body);
+  say("forecast-next", `No forecast: ${lines.body?.error ?? "the server gave none"}.`);
+  say("key-score", "");
+}
+
+export function lookUp(name) {
+  part("key").value = key = name;
+  update();
+}
+
+export function showForecast(given) {
+  live = given;
+  const { keys } = live.report;
+  part("forecast-card").hidden = !live.steps;
+  part("forecast-card").classList.toggle("alone", !keys);
+  part("keys-card").hidden = !live.steps || !keys;
+  part("lookup").hidden = !keys;
+  if (!live.steps || unknown || awaited) return;
+  if (!keys) key = null;
+  else if (key == null && !part("key").value && keys.worst.length) part("key").value = key = keys.worst[0].key;
+  if (keys && key == null) say("forecast-next", "Give a key to see its forecast.");
+  else update();
+}
+
+part("lookup").addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (part("key").value) lookUp(part("key").value);
+});
