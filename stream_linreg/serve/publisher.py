@@ -15,7 +15,7 @@ from stream_linreg.report.reports import Report
 from stream_linreg.report.text import printable
 from stream_linreg.runtime.daemon import PULSE_SECONDS, Daemon
 from stream_linreg.runtime.health import Health, Pulse, judge
-from stream_linreg.serve.choice import choose
+from stream_linreg.serve.choice import REST_SECONDS, choose
 from stream_linreg.settings.model import Serve
 
 # A changed model is copied this often, or less often where that would take more of the loop's time.
@@ -112,13 +112,14 @@ class Publisher:
         )
 
     def _copy_if_changed(self, now: float) -> None:
-        version = self._daemon.version
+        rests = bool(self._copied) and now - self.latest.pulse.progress_at >= REST_SECONDS
+        version = self._daemon.version, rests
         if version == self._copied:
             return
         cpu, engine = time.thread_time(), self._daemon.engine
         self._figures = self._daemon.report()
         self._pairs = engine.recent_pairs(KEPT_PAIRS).tolist()
-        self._answering = choose(self._answering, self._figures, engine.settings.model)
+        self._answering = choose(None if rests else self._answering, self._figures, engine.settings)
         self._predictor = self._daemon.loop.stage.predictor(self._answering)
         # Copies are rationed once there is a model. The first may compile a kernel, so its cost is ignored.
         if self._copied and self._predictor:

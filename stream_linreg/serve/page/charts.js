@@ -4,7 +4,7 @@ import { clock, colourOf, figure, score, short } from "./format.js";
 
 const LEAST_SECONDS = 10;
 const FIRST_POINTS = 3;
-const OUTLYING = 0.01; // the share of a scatter's values, at each end, that may lie outside it
+const OUTLYING = 0.01; // the share of a scatter's values, at each end, that is left off if far from the rest
 
 const style = (name, opacity = "") => () =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`) + opacity;
@@ -92,7 +92,7 @@ export function r2Chart(box, names) {
 }
 
 function padded(low, high) {
-  const margin = (high - low) * 0.1 || Math.abs(high) * 0.1 || 1;
+  const margin = (high - low) * 0.06 || Math.abs(high) * 0.1 || 1;
   return [low - margin, high + margin];
 }
 
@@ -112,7 +112,9 @@ export function pairsChart(box) {
   return (pairs) => {
     const values = pairs.flat().sort((a, b) => a - b);
     const skipped = Math.floor(values.length * OUTLYING);
-    limits = values.length ? padded(values[skipped], values.at(-1 - skipped)) : [0, 1];
+    const [low, high] = [values[skipped], values.at(-1 - skipped)];
+    const near = values.filter((value) => value >= 2 * low - high && value <= 2 * high - low);
+    limits = near.length ? padded(near[0], near.at(-1)) : [0, 1];
     const inside = pairs.filter((pair) => pair.every((value) => value >= limits[0] && value <= limits[1]));
     inside.sort((a, b) => a[0] - b[0]);
     plot.setData([

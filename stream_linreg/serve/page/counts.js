@@ -9,7 +9,7 @@ export function showCounts({ report, last_event }) {
   const asOf = last_event.is_old ? `; as of the last event${last_event.age == null ? "" : `, ${age(last_event.age)}`}, since none expires until another comes` : "";
   const counts = [
     ["events", report.events, "read from the input"],
-    ["learned", report.learned, "events with a label"],
+    ["learned", report.learned, "events that taught the model"],
     ["unlabelled", report.unlabelled, "events that came without one"],
     ["rejected", report.rejected, "events that could not be used"],
     ["drifts", report.drifts, "times that the error rose sharply and stayed up"],
