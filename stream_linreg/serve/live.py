@@ -7,7 +7,8 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stream_linreg.engine import SeriesPredictor
+from stream_linreg.engine import Predictor, SeriesPredictor
+from stream_linreg.errors import StreamLinregError
 from stream_linreg.runtime.health import IDLE_SECONDS, Health
 from stream_linreg.serve.publisher import Snapshot
 from stream_linreg.serve.responses import as_json
@@ -44,7 +45,6 @@ class LiveEndpoint:
         if history and their_run == self._run and after.isdecimal() and len(after) < 20:
             history = history[max(int(after) + 1 - history[0].number, 0) :]
         silence = time.monotonic() - snapshot.pulse.progress_at
-        steps = predictor.steps_in_horizon if isinstance(predictor, SeriesPredictor) else None
         return as_json(
             {
                 "run": self._run,
@@ -52,10 +52,20 @@ class LiveEndpoint:
                 "health": snapshot.health()._asdict(),
                 "last_event": {"age": silence, "is_old": silence >= IDLE_SECONDS},  # no age if none came
                 "serving": predictor.name if predictor else None,
-                "steps": steps and min(steps, CHARTED_STEPS),
+                "steps": _steps(predictor),
                 "report": snapshot.report(),
                 "history": [point._asdict() for point in history],
                 "pairs": snapshot.pairs,
                 "rejects": snapshot.rejects,
             }
         )
+
+
+def _steps(predictor: Predictor | None) -> int | None:
+    """How many to chart. None without --time or --key, and 0 while the model knows no step to go on by."""
+    if not isinstance(predictor, SeriesPredictor):
+        return None
+    try:
+        return min(predictor.steps_in_horizon, CHARTED_STEPS)
+    except StreamLinregError:
+        return 0

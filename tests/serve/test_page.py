@@ -169,3 +169,14 @@ def test_a_key_is_looked_up(browser, flags, band, sides):
         page.click("#lookup button")
         expect(page.locator("#forecast-next")).to_contain_text("the model holds no key")
         expect(page.locator("#forecast-chart")).to_be_hidden()
+
+
+def test_a_model_that_knows_no_step_yet_says_so(browser):
+    with server("--time", "day", "--key", "store") as served:
+        served.feed('{"day":"2024-01-01","store":"a","y":3}\n')
+        page, faults = open_page(browser, served)
+        page.fill("#key", "a")
+        page.press("#key", "Enter")
+        expect(page.locator("#forecast-next")).to_have_text("No forecast: the time's step is not known yet.")
+        expect(page.locator("#key-score")).to_contain_text("a has a level of")
+        assert not faults
