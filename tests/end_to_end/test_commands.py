@@ -114,13 +114,16 @@ def test_the_demo_states_its_own_defaults():
 
 
 @pytest.fixture(params=COMMANDS)
-def short_command(request, state):
+def short_command(request, state, tmp_path):
+    if request.param == "forecast":
+        cli("run", "--time", "t", "--state", tmp_path / "series", input='{"t":1,"y":1}\n{"t":2,"y":2}\n')
     arguments = {
         "run": [state / "in"],
         "demo": ["-n", 100, "--baseline", "off"],
         "generate": ["-n", 5],
         "inspect": ["--state", state],
         "predict": ["--state", state, state / "in"],
+        "forecast": ["--state", tmp_path / "series"],
         "fit": [state / "in"],
     }
     return request.param, *arguments[request.param]
