@@ -14,6 +14,17 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def compiled_engines():
+    """Each worker compiles its share of the engine's variants, or all would compile the same ones at once."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        from stream_linreg import OnlineRegressor
+
+        variants = [{"id": "id"}, {}, {"key": "k"}, {"key": "k", "id": "id"}]
+        for settings in variants[int(worker[2:]) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])]:
+            OnlineRegressor(**settings).learn_one({"k": "a"}, 1.0)
+
+
 @pytest.fixture
 def spawn():
     """Starts `stream-linreg` in the background, and ends whatever the test leaves running."""

@@ -111,6 +111,7 @@ def test_settings_that_no_longer_fit_are_refused(changes):
         resumed(learn(*linear(50)[:2])[0], **changes)
 
 
+@pytest.mark.soak  # it compiles the engine all over again
 def test_the_kernels_stay_in_bounds():
     chosen = [f"{__file__}::test_any_cutting_gives_the_same_bits[{case}-0]" for case in CASES]
     done = subprocess.run(

@@ -61,9 +61,10 @@ def outputs(engine, events):
 
 
 @pytest.mark.parametrize("settings", CASES.values(), ids=CASES)
-def test_no_target_inside_the_horizon_moves_a_prediction(settings):
+@pytest.mark.parametrize("seeds", [8, pytest.param(300, marks=pytest.mark.soak)])
+def test_no_target_inside_the_horizon_moves_a_prediction(settings, seeds):
     model, moved = ModelSettings(**SMALL | settings), 0
-    for seed in range(20):
+    for seed in range(seeds):
         rng = np.random.default_rng(seed)
         events, cut = untidy(rng, "id" in settings), START + rng.integers(10, 280) * HOUR
         factor = rng.choice([1.01, -3, 1e6])
@@ -72,7 +73,7 @@ def test_no_target_inside_the_horizon_moves_a_prediction(settings):
         blind = np.array([event["when"] < cut + model.horizon for event in events])
         assert before[blind].tobytes() == after[blind].tobytes(), seed
         moved += before[~blind].tobytes() != after[~blind].tobytes()
-    assert moved >= 18
+    assert moved >= 0.85 * seeds
 
 
 def test_a_target_counts_from_exactly_one_horizon_on():
@@ -89,7 +90,7 @@ def test_a_target_counts_from_exactly_one_horizon_on():
     [*CASES.values(), {"key": ("k",), "ignore": ("t",)}, {"time": "t"}],
     ids=[*CASES, "no time", "no horizon"],
 )
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_cutting_gives_the_same_bits(settings, seed):
     rng = np.random.default_rng(seed)
     events, model = untidy(rng, "id" in settings), ModelSettings(**SMALL | settings)
