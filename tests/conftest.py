@@ -21,8 +21,8 @@ def compiled_engines():
         from stream_linreg import OnlineRegressor
 
         variants = [{"id": "id"}, {}, {"key": "k"}, {"key": "k", "id": "id"}]
-        for settings in variants[int(worker[2:]) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])]:
-            OnlineRegressor(**settings).learn_one({"k": "a"}, 1.0)
+        for variant in variants[int(worker[2:]) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])]:
+            OnlineRegressor(**variant).learn_one({"k": "a"}, 1.0)
 
 
 @pytest.fixture

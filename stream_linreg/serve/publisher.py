@@ -112,7 +112,7 @@ class Publisher:
         )
 
     def _copy_if_changed(self, now: float) -> None:
-        rests = bool(self._copied) and now - self.latest.pulse.progress_at >= REST_SECONDS
+        rests = self._predictor is not None and now - self.latest.pulse.progress_at >= REST_SECONDS
         version = self._daemon.version, rests
         if version == self._copied:
             return
