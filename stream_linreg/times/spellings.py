@@ -43,16 +43,14 @@ def read_time(text: str, time_format: str | None, zone: datetime.tzinfo) -> tupl
         if len(text) > _LONGEST:
             raise ValueError
         moment = datetime.datetime.strptime(text, time_format) if time_format else _guess(text)
-        if moment is None:
-            return float("nan"), parsing.AMBIGUOUS
         elapsed = (moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH
     except (ValueError, ArithmeticError, Warning):
         return float("nan"), parsing.UNREAD
     return float(round(elapsed.total_seconds() * SECOND)), parsing.DATED
 
 
-def _guess(text: str) -> datetime.datetime | None:
-    """None if it could be two dates."""
+def _guess(text: str) -> datetime.datetime:
+    """Raises ValueError unless the text gives at least a year and a month."""
     from dateutil import parser, tz
 
     if quarter := re.fullmatch(r"(\d{4})[- ]?Q([1-4])", text):
